@@ -79,6 +79,7 @@ class Header:
     titles: list[str]  # the cells above the names
     legend: list[list[str]]  # their rows, which may list the tags with their units
     skipped: int  # rows above the names that are not empty
+    row: int | None = None  # of the names, counted from 1
 
 
 def find_header(sheet: Sheet, known: Callable[[str], bool], stated_row: int | None = None) -> Header:
@@ -130,7 +131,7 @@ def find_header(sheet: Sheet, known: Callable[[str], bool], stated_row: int | No
     if sum(bool(row and row[0]) for row in below) > 1:  # each row of the block has a label, such as Unit
         columns = _with_channel_names(columns, rows[1 : 1 + len(below)])
     titles = [cell for row in head[:names] for cell in row if cell]
-    return Header(DataRange(start, width, named), columns, titles, head[:names], sum(map(any, head[:top])))
+    return Header(DataRange(start, width, named), columns, titles, head[:names], sum(map(any, head[:top])), names + 1)
 
 
 def _with_channel_names(columns: list[SheetColumn], block: list[list[str]]) -> list[SheetColumn]:

@@ -181,12 +181,13 @@ class HistoryFile:
     """The samples in a dryer's history files.
 
     The files are read, and any refusal is raised, on construction. Iterating gives blocks in strictly rising time, as
-    often as wanted. `samples` counts them, and `notes` are sentences on how the files were read.
+    often as wanted. `samples` counts them, `notes` are sentences on how the files were read, and `layouts()` gives
+    the same as entries for `site.yaml`.
     """
 
     def __init__(self, paths: Sequence[Readable], expected: Expected, options: Options) -> None:
         reader = FileReader(paths, expected, options)
-        self._expected, self._spool = expected, Spool()
+        self._expected, self._spool, options = expected, Spool(), reader.options
         groups = self._groups(reader, options)
         for group in groups:
             group.parts = in_order(group, self._spool, partial(merge_same_times, reader, expected, options))
@@ -194,7 +195,7 @@ class HistoryFile:
         self._parts = groups[0].parts if one_clock else self._resampled(groups, reader, options)
         if options.period:
             self._parts = list(self._within(*options.period))
-        self._labels = reader.labels.names
+        self._labels, self.layouts = reader.labels.names, reader.settled
         self.samples = sum(part.length for part in self._parts)
         if not self.samples:
             if options.period:

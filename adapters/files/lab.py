@@ -28,8 +28,8 @@ class LabFile:
     def __init__(
         self, paths: Sequence[Readable], expected: Expected, options: Options, row_by_row: bool = False
     ) -> None:
-        self._expected, self._options = expected, options
         self._reader = reader = FileReader(paths, expected, options, Notes(row_by_row))
+        self._expected, self._options, self.layouts = expected, reader.options, reader.settled
         rows: list[LabRow] = []
         for chunk in reader:
             rows += self._rows_of(chunk)

@@ -89,9 +89,11 @@ class Layout:
         self._archive = archive  # its unpacked files last only while it is held
         self.sheet, self.names = sheet, VariableNames(expected)
         self.header = find_header(sheet, self.names.knows, options.header_row)
-        self._expected, self._options = expected, options
+        self._expected, self.options = expected, options
         self._roles = ColumnRoles(self.header, self.names, expected, options)
         self._fills: list[Callable[[Batches], Batches]] = []
+        self.names_row = sheet.head[self.header.row - 1] if self.header.row else []
+        self.shown: dict[str, str] = {}  # by option, the notation that the sheet proves to have as it is read
         self.tables = self._tables()
 
     def batches(self, numeric: frozenset[int] = frozenset()) -> Batches:
@@ -129,14 +131,14 @@ class Layout:
         columns = [column for column in self.header.columns if column.texts or column.cells]
         columns = [column for column in columns if self._roles.stated.get(column) != "ignore"]
         labels = self._roles.labels(columns)
-        chosen = {words.key(header) for header, _ in self._options.only}
+        chosen = {words.key(header) for header, _ in self.options.only}
         marks = words.DRYER | (words.SAMPLING_POINT if self._expected.lab else frozenset())
         places = tuple(c for c in columns if words.key(c.title) in chosen or self._roles.is_place(c, marks))
         free = [column for column in columns if column not in (*labels.values(), *places)]
         candidates = [column for column in free if not self._roles.is_variable(column)]
         if pairs := self._time_value_pairs(repeated_clocks(candidates), free):
             return pairs
-        times, reported = find_time_columns(candidates, self._options.time_column, str(self.sheet), self._expected.lab)
+        times, reported = find_time_columns(candidates, self.options.time_column, str(self.sheet), self._expected.lab)
         table = TimedTable(times, [], reported=reported, labels=labels, places=places)
         taken = (*times.columns, *(reported.columns if reported else ()))
         self._add_channels(table, [column for column in free if column not in taken])

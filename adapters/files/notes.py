@@ -58,3 +58,17 @@ def listed(texts: Iterable[str]) -> str:
     every = list(dict.fromkeys(texts))
     more = f" and {len(every) - _LISTED:,} more" if len(every) > _LISTED else ""
     return ", ".join(map(quoted, every[:_LISTED])) + more
+
+
+class Ambiguous(Refused):
+    """The refusal of a file that can be read in two ways, with what a form needs to ask which is meant.
+
+    `finding` names no option. `option` is the one that settles it, and `choices` are values that it might take.
+    """
+
+    def __init__(self, finding: str, remedy: str, option: str, choices: Iterable[str] = ()) -> None:
+        super().__init__(f"{finding}; {remedy}.")
+        self.finding, self.remedy, self.option, self.choices = finding, remedy, option, tuple(choices)
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Ambiguous, (self.finding, self.remedy, self.option, self.choices)

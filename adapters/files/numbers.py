@@ -72,15 +72,23 @@ class NumberReader:
         head = {c: [row[c] for row in sheet.head[start:] if c < len(row)] for c in columns}
         self._commas = {column for column, cells in head.items() if any("," in cell for cell in cells)}
         self._head = head
+        self._usual = {"point": ".", "comma": ",", None: None}[options.usual.get("decimal")]
         self._marks: dict[int, str | None] = {}
 
     def decimal_point_columns(self) -> frozenset[int]:
         """Return the columns in which a point is surely a decimal point."""
-        if self._commas or self._stated == ",":
+        if self._commas or "," in (self._stated, self._usual):
             return frozenset()
         if self._sheet.separator == "," or any("." in self._marks_in_head(column) for column in self._columns):
             return frozenset(self._columns)
         return frozenset()
+
+    def decimal(self) -> str | None:
+        """Return `point` or `comma`, if the numbers that were read have the one decimal mark and not the other."""
+        marks = set(self._marks.values()) or _decimal_marks(
+            pl.Series([cell for cells in self._head.values() for cell in cells], dtype=pl.String)
+        )
+        return {".": "point", ",": "comma"}.get(marks.pop() or "") if len(marks) == 1 else None
 
     def read(self, batch: pl.DataFrame, column: int) -> tuple[pl.Series, pl.Series | None]:
         """Return a column's numbers, null where there is none, and any text that follows them."""
@@ -127,6 +135,8 @@ class NumberReader:
         others = set().union(*self._marks_by_column.values()) - ({"."} if self._sheet.separator is None else set())
         if others:
             return others.pop() if len(others) == 1 else None
+        if self._usual:
+            return self._usual
         used = set(ambiguous.str.extract("([.,])").unique())
         if len(used) > 1:
             return None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Literal, get_args
 
@@ -14,10 +14,13 @@ from dryframe.ontology.refusal import Refused, choices
 Order = Literal["dmy", "mdy", "ymd"]
 Role = Literal["signal", "tag", "value", "sensor", "quality", "material", "batch", "lot", "ignore"]
 
+SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+
 OPTIONS: dict[str, dict[str, Any]] = {
     "date_order": {"type": click.Choice(["dmy", "mdy", "ymd"]), "help": "How to read a date such as 03/04/24."},
     "decimal": {"type": click.Choice(["point", "comma"]), "help": "The decimal mark, for a number such as 1,234."},
     "encoding": {"metavar": "NAME", "help": "Of a text file, such as cp1251, where it is detected wrongly."},
+    "separator": {"type": click.Choice(list(SEPARATORS)), "help": "Of a text file, where it is detected wrongly."},
     "sheet": {"metavar": "NAME", "help": "The one sheet of a workbook to read."},
     "header_row": {"metavar": "NUMBER", "help": "The row that names the columns, counted from 1."},
     "role": {
@@ -56,6 +59,7 @@ class Options:
     date_order: Order | None = None
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
+    separator: str | None = None  # a key of SEPARATORS
     sheet: str | None = None
     header_row: int | None = None  # from 1
     role: tuple[tuple[str, Role], ...] = ()  # a header, and what its column holds
@@ -68,6 +72,7 @@ class Options:
     good_quality: tuple[str, ...] = ()
     only: tuple[tuple[str, str], ...] = ()  # a header, and the value that a row must have under it
     hold: int | None = None  # microseconds
+    usual: Mapping[str, Any] = field(default_factory=dict)  # by option, what holds unless a file shows otherwise
     spellings: Callable[[str], Mapping[str, Conversion]] = _ontology_spellings
     period: tuple[int, int] | None = None  # keep only the samples from one time to the other, in µs since 1970
     excerpt: bool = False  # the rows are a few of many, so which codes and places they happen to hold proves nothing

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,15 +18,18 @@ from dryframe.adapters.files.formats.archive import Archive, is_archive
 from dryframe.adapters.files.header import NoTable, SheetColumn, with_times_down
 from dryframe.adapters.files.layout import Channel, Layout, TimedTable
 from dryframe.adapters.files.notes import Notes, listed, quoted
-from dryframe.adapters.files.options import Options
+from dryframe.adapters.files.numbers import NumberReader
+from dryframe.adapters.files.options import SEPARATORS, Options
 from dryframe.adapters.files.row_times import RowTimes
 from dryframe.adapters.files.sheet import EMPTY, ROW, Readable, Sheet, texts
+from dryframe.adapters.files.stored_layouts import StoredLayout
 from dryframe.adapters.files.time_columns import TimeColumns, header_matches
 from dryframe.adapters.files.timestamps import DAY, dates_in
 from dryframe.adapters.files.values import LabelCodes, ValueReader
 from dryframe.adapters.files.variables import REPORTED, Expected
 from dryframe.adapters.files.words import LOGGER_MARK, key
 from dryframe.kb.entries import Floats, Times
+from dryframe.kb.schema.forms import duration
 from dryframe.ontology.refusal import Refused
 
 # With more untimed rows than both of these, the times are being misread, and not just mistyped.
@@ -196,12 +200,22 @@ def _archive_layouts(path: Path, expected: Expected, options: Options, notes: No
 def _file_layouts(
     path: Path, expected: Expected, options: Options, notes: Notes, archive: Archive | None = None
 ) -> list[Layout]:
-    sheets, refusals = [_upright(sheet, options) for sheet in open_sheets(path, options, notes)], []
+    (sheets, stored), refusals = _opened(path, expected, options, notes), []
     own = [sheet for sheet in sheets if sheet.tab and words.names_dryer(sheet.tab, expected.dryer)]
     tables: dict[Sheet, Layout] = {}
     for sheet in own or [sheet for sheet in sheets if not words.EVENT_LOG.search(sheet.tab or "")] or sheets:
         try:
-            tables[sheet] = _layout(sheet, expected, options, archive)
+            fitting = max(stored, key=lambda kind: kind.fit(sheet)[0], default=None)
+            fitting = fitting if fitting and fitting.fit(sheet)[0] else None
+            tables[sheet] = _layout(sheet, expected, fitting.applied(sheet, options) if fitting else options, archive)
+            if fitting and (decisions := fitting.decisions(options)):
+                notes.say(f"The layout in site.yaml gave {decisions}.")
+            elif not fitting and (
+                decisions := next(filter(None, (k.decisions(options) for k in expected.layouts)), "")
+            ):
+                notes.say(
+                    f"{sheet} has other headers than the layout in site.yaml, and was read without its {decisions}."
+                )
         except NoTable as refusal:
             refusals.append(refusal)
     if not tables:
@@ -209,6 +223,24 @@ def _file_layouts(
     if unread := [sheet.tab or "" for sheet in sheets if sheet not in tables]:
         notes.say(f"{path.name}: sheets not read: {listed(unread)}.")
     return list(tables.values())
+
+
+def _opened(
+    path: Path, expected: Expected, options: Options, notes: Notes
+) -> tuple[list[Sheet], Sequence[StoredLayout]]:
+    """Open a file as a stored layout says if that shows its headers, and otherwise as any file."""
+    ways: dict[tuple[str | None, ...], list[StoredLayout]] = {}
+    for kind in expected.layouts:
+        ways.setdefault((kind.options.encoding, kind.options.separator, kind.options.sheet), []).append(kind)
+    for (encoding, separator, tab), kinds in ways.items():
+        way = replace(options, separator=options.separator or separator, sheet=options.sheet or tab)
+        with suppress(Refused):
+            sheets = [
+                _upright(s, options) for s in open_sheets(path, replace(way, usual={"encoding": encoding}), notes)
+            ]
+            if any(kind.fit(sheet)[0] for kind in kinds for sheet in sheets):
+                return sheets, [*kinds, *expected.layouts]
+    return [_upright(sheet, options) for sheet in open_sheets(path, options, notes)], expected.layouts
 
 
 def _upright(sheet: Sheet, options: Options) -> Sheet:
@@ -220,8 +252,10 @@ def _upright(sheet: Sheet, options: Options) -> Sheet:
 def _layout(sheet: Sheet, expected: Expected, options: Options, archive: Archive | None) -> Layout:
     elapsed = elapsed_column(sheet, options)
     if elapsed and (elapsed.certain or options.elapsed_from):
-        sheet = with_clock_times(sheet, elapsed, options, expected.timezone)
-        return Layout(sheet, expected, replace(options, header_row=elapsed.names_row + 1), archive)
+        timed = with_clock_times(sheet, elapsed, options, expected.timezone)
+        layout = Layout(timed, expected, replace(options, header_row=elapsed.names_row + 1), archive)
+        layout.names_row = sheet.head[elapsed.names_row]
+        return layout
     try:
         layout = Layout(sheet, expected, options, archive)
     except NoTable:
@@ -235,6 +269,38 @@ def _layout(sheet: Sheet, expected: Expected, options: Options, archive: Archive
     return layout
 
 
+def settled_layout(layout: Layout, decimal: str | None, expected: Expected) -> dict[str, Any]:
+    """Return the layout of a sheet that was read, as `site.yaml` keeps it."""
+    sheet, options, table = layout.sheet, layout.options, layout.tables[0]
+    headers, time = list(filter(None, layout.names_row)), table.times.time
+    qualities = [column for channel in table.channels for column in channel.qualities]
+    by_tag = table.tag and table.channels[0].tag and table.channels[0].tag[0] == table.channels[0].texts[0]
+    columns = [(table.tag, "tag" if by_tag else "sensor"), (table.channels[0].column if by_tag else None, "value")]
+    columns += [(column, expected.name(slot)) for slot, column in table.labels.items()]
+    roles = {c.name: role for c, role in (*columns, *((c, "quality") for c in qualities)) if c and c.name}
+    titles = {key(column.title) for column in layout.header.columns}
+    is_named = len(layout.tables) == 1 and time.kind in ("stamp", "clock") and headers.count(time.name) == 1
+    is_elapsed = bool(options.elapsed_from) and layout.names_row != sheet.head[(layout.header.row or 1) - 1]
+    entry = {
+        "times_like": None if is_elapsed else next(iter((table.times.date or time).cells), None),
+        "encoding": sheet.encoding,
+        "separator": next((name for name, mark in SEPARATORS.items() if mark == sheet.separator), None),
+        "sheet": sheet.tab and options.sheet,
+        "header_row": layout.header.row,
+        "time_column": options.time_column
+        if key(options.time_column or "") in map(key, headers)
+        else is_named and time.name,
+        "date_order": layout.shown.get("date_order"),
+        "decimal": sheet.separator and (decimal or options.decimal),
+        "role": [f"{title}={role}" for title, role in (roles | dict(options.role)).items() if key(title) in titles],
+        "only": [f"{title}={value}" for title, value in options.only if key(title) in titles],
+        "good_quality": qualities and list(options.good_quality),
+        "elapsed_unit": is_elapsed and options.elapsed_unit,
+        "hold": not expected.lab and options.hold and duration(options.hold),
+    } | {name: getattr(options, name) for name in ("file_timezone", "repeated_hour", "conflicts")}
+    return {"headers": headers} | {name: value for name, value in entry.items() if value}
+
+
 class FileReader:
     """Reads files as a stream of timed chunks, in the files' own order."""
 
@@ -244,12 +310,15 @@ class FileReader:
         self.notes = notes or Notes()
         self.stops: list[int] = []  # when a logger said that it stopped
         self._expected, self._options = expected, options
+        self._numbers: dict[Layout, NumberReader] = {}
         self._layouts = layouts(paths, expected, options, self.notes)
         self._bound = {
             channel: bound
             for layout in self._layouts
-            for channel, bound in bind(layout, expected, options, self.notes).items()
+            for channel, bound in bind(layout, expected, layout.options, self.notes).items()
         }
+        common = {name: {getattr(layout.options, name) for layout in self._layouts} for name in ("conflicts", "hold")}
+        self.options = replace(options, **{name: values.pop() for name, values in common.items() if len(values) == 1})
         self.slots = {bound.slot for bound in self._bound.values()}
         if all(map(expected.is_label, self.slots)):
             raise nothing_bound(self._layouts, expected)
@@ -265,7 +334,7 @@ class FileReader:
         ]
         clocks = [
             [
-                RowTimes(layout, table, times, self._expected, self._options, self.notes)
+                RowTimes(layout, table, times, self._expected, layout.options, self.notes)
                 for times in (table.times, table.reported)
                 if times
             ]
@@ -285,14 +354,22 @@ class FileReader:
                         sheets.refuse(layout.sheet, self._expected.name(slot), chunk.time)
                 yield chunk._replace(file=layout.sheet.path, has_seconds=has_seconds)
 
+    def settled(self) -> list[dict[str, Any]]:
+        """Return the layout of each kind of sheet that was read, as `site.yaml` keeps it."""
+        kinds: dict[str, dict[str, Any]] = {}
+        for layout, numbers in self._numbers.items():
+            entry = settled_layout(layout, numbers.decimal(), self._expected)
+            kinds.setdefault(repr([entry.get(name) for name in ("headers", "separator", "date_order")]), entry)
+        return list(kinds.values())
+
     def _read_table(
         self, layout: Layout, table: TimedTable, clock: RowTimes, reported: RowTimes | None = None
     ) -> Iterator[TimedRows]:
         if self._expected.begins is None:
             self._refuse_dates_alone(layout, table.times)
-        cells = ValueReader(layout, table, self._bound, self._expected, self._options, self.notes)
+        cells = ValueReader(layout, table, self._bound, self._expected, layout.options, self.notes)
         untimed = UntimedRows(layout, table, self.notes)
-        batches = own_rows(layout, table, layout.batches(cells.numeric), self._expected, self._options, self.notes)
+        batches = own_rows(layout, table, layout.batches(cells.numeric), self._expected, layout.options, self.notes)
         batches = clock.with_times(batches, "time")
         for batch in reported.with_times(batches, "reported") if reported else batches:
             rows = untimed.drop(batch)
@@ -304,6 +381,7 @@ class FileReader:
             elif rows.height:
                 yield self._timed_rows(rows, table, channels, cells, layout)
         untimed.refuse_if_many()
+        self._numbers[layout] = cells.numbers
 
     def _by_tag(
         self, layout: Layout, rows: pl.DataFrame, table: TimedTable, channels: list[Channel], cells: ValueReader

@@ -68,9 +68,13 @@ def possible_orders(times_by_order: Iterator[TimesByOrder]) -> dict[Order, Times
     return {order: _first_and_last_of_days(np.concatenate(ends[order])) for order in counts if counts[order] == best}
 
 
-def likely_orders(ends: dict[Order, Times], example: WrittenDate, known_days: set[int], eastern: bool) -> list[Order]:
+def likely_orders(
+    ends: dict[Order, Times], example: WrittenDate, known_days: set[int], eastern: bool, usual: Order | None
+) -> list[Order]:
     """Return the orders that remain after each kind of evidence. `known_days` are days known from elsewhere."""
     tests: list[Callable[[Order], bool]] = [
+        lambda order: not usual or _is_continuous(ends[order]),
+        lambda order: order == usual,
         lambda order: (
             2 * _known_days_matched(ends[order], known_days)
             > max(_known_days_matched(times, known_days) for times in ends.values())
@@ -324,6 +328,7 @@ class RowTimes:
         if date.dotted not in self._orders:
             self._orders[date.dotted] = self._order(date)
         order = self._orders[date.dotted]
+        self._layout.shown.setdefault("date_order", order)
         day = date.day(order)
         other: Order = "dmy" if order == "mdy" else "mdy"
         if day is None and date.day(other):
@@ -344,7 +349,7 @@ class RowTimes:
         eastern = any(re.search("[\u3040-\u9fff\uac00-\ud7af]", " ".join(c.texts)) for c in self._layout.header.columns)
         for clocks in dict.fromkeys(((self,), tuple(self.peers))):
             ends = possible_orders(chain.from_iterable(clock._times_by_order(example) for clock in clocks))
-            orders = likely_orders(ends, example, self._known_days(), eastern)
+            orders = likely_orders(ends, example, self._known_days(), eastern, self._options.usual.get("date_order"))
             if len(orders) == 1:
                 if self is self.peers[0] and (day := example.day(orders[0])):
                     self._notes.say(

@@ -33,6 +33,7 @@ class Sheet:
     batches: Callable[[DataRange], Iterator[pl.DataFrame]]  # cells are text or null, or have a type of the file's own
     separator: str | None = None  # of a text file
     hides_percents: bool = False  # a cell that shows 14.5% may come as 0.145
+    encoding: str | None = None  # of a text file
     size: int | None = None  # in bytes, of a table that is no file
 
     def __str__(self) -> str:

@@ -191,15 +191,15 @@ class ValueReader:
             if channel.column not in self._bad:
                 shared = len({other.column for other in table.channels if other.qualities == channel.qualities}) > 1
                 self._bad[channel.column] = unusable_codes(layout, channel, options, shared, expected.lab)
-        self._numbers = NumberReader(layout.sheet, layout.header.body.start, columns, layout.batches, options)
-        self.numeric = self._numbers.decimal_point_columns() - {
+        self.numbers = NumberReader(layout.sheet, layout.header.body.start, columns, layout.batches, options)
+        self.numeric = self.numbers.decimal_point_columns() - {
             o.column.index for o in bound if expected.is_label(bound[o].slot)
         }
 
     def read(self, rows: pl.DataFrame, channel: Channel) -> Floats:
         """Return a channel's values: EMPTY for an empty cell, NaN for one that is unreadable or a bad reading."""
         cells, bound = rows[str(channel.column.index)], self._bound[channel]
-        numbers, suffixes = self._numbers.read(rows, channel.column.index)
+        numbers, suffixes = self.numbers.read(rows, channel.column.index)
         values = numbers.to_numpy()
         for conversion in bound.conversions:
             values = _converted(values, conversion)

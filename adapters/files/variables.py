@@ -10,6 +10,7 @@ from dryframe.adapters.files import words
 from dryframe.adapters.files.notes import quoted
 from dryframe.adapters.files.options import Options
 from dryframe.adapters.files.same_header import FILE_MARK, is_in_name
+from dryframe.adapters.files.stored_layouts import StoredLayout, stored_layouts
 from dryframe.adapters.files.words import key
 from dryframe.kb.plan.stored import Plan, VariablePlan
 from dryframe.ontology.measure import IDENTITY, Conversion, Measure
@@ -203,18 +204,21 @@ class Expected:
     others: tuple[VariablePlan, ...] = ()  # known to the site, but not read from this kind of file
     days: frozenset[int] = frozenset()  # since 1970, on which the dryer is known to have run
     begins: int | None = None  # the time of the history's first sample
+    layouts: tuple[StoredLayout, ...] = ()
 
     @staticmethod
     def in_history(plan: Plan) -> "Expected":
         """Expect the plan's signals."""
-        return Expected(plan.signals, plan.dryer, plan.timezone, plan.period, False, plan.outputs)
+        layouts = stored_layouts(plan, "history")
+        return Expected(plan.signals, plan.dryer, plan.timezone, plan.period, False, plan.outputs, layouts=layouts)
 
     @staticmethod
     def in_lab(plan: Plan, days: frozenset[int], begins: int | None = None) -> "Expected":
         """Expect the plan's outputs, and those of its signals that come from the lab."""
         variables = (*plan.outputs, *(signal for signal in plan.signals if signal.lab))
         sensors = tuple(signal for signal in plan.signals if not signal.lab)
-        return Expected(variables, plan.dryer, plan.timezone, plan.period, True, sensors, days, begins)
+        layouts = stored_layouts(plan, "lab")
+        return Expected(variables, plan.dryer, plan.timezone, plan.period, True, sensors, days, begins, layouts)
 
     def is_label(self, slot: int) -> bool:
         """Whether a slot is that of the material, batch or lot."""

@@ -8,9 +8,18 @@ from typing import Any
 
 from dryframe.engine.runs.store import Store
 from dryframe.kb.entries import Block, LabResult
+from dryframe.kb.plan.file_layouts import with_layouts
+from dryframe.kb.plan.stored import Plan
+from dryframe.kb.schema.settings import read_site
 from dryframe.ontology.refusal import Refused
 
 Data = Any  # a path, a pandas or Polars DataFrame, a list of those, or the engine's own blocks or lab results
+
+
+def plan_for_files(store: Store, dryer: str) -> Plan:
+    """Return a dryer's plan in force, with the layouts of its files that `site.yaml` has now."""
+    site_file = read_site(store.folder)
+    return with_layouts(store.plan(dryer).stored, site_file.files.get(dryer) if site_file else None)
 
 
 def read_data(
@@ -26,7 +35,7 @@ def read_data(
     from importlib.metadata import entry_points
 
     read_arguments = entry_points(group="dryframe.readers")["tables"].load()
-    blocks, results = read_arguments(store.plan(dryer).stored, *unread, reading or {})
+    blocks, results = read_arguments(plan_for_files(store, dryer), *unread, reading or {})
     return blocks if unread[0] else history, results if unread[1] else lab
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from dryframe.engine.knowledge import audit_log, catalogue
 from dryframe.engine.site.base import SiteBase
+from dryframe.engine.site.data import plan_for_files
 from dryframe.engine.tables import Table
 from dryframe.kb.plan.stored import Plan
 from dryframe.kb.registry.documents import Registrable
@@ -24,9 +25,9 @@ class KnowledgeMethods(SiteBase):
     """The part of `Site` that lists, shows and compares frames and rules."""
 
     def plan(self, dryer: str) -> Plan:
-        """Return the plan that a run of this dryer would now follow."""
+        """Return the plan that a run of this dryer would now follow, with the layouts of its files."""
         self.sync()
-        return self.store.plan(dryer).stored
+        return plan_for_files(self.store, dryer)
 
     def frames(self, dryer: str | None = None, material: str | None = None) -> Table[catalogue.FrameListing]:
         """List every version of a frame by name or, for a dryer or a material, its candidates in the order of rank."""

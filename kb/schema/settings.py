@@ -37,6 +37,7 @@ class SiteFile:
     settings: Settings
     _knowledge: dict[str, Any]
     text: bytes
+    files: dict[str, Any]  # by dryer, the layouts of its files: a setting, which their reader checks
 
     def form(self) -> SiteForm:
         """The site's knowledge. It is checked only now, so that a mistake in it keeps no auditor from the journal."""
@@ -71,4 +72,9 @@ def read_site(folder: Path) -> SiteFile | None:
         key = min(unknown)
         raise Refused(f"{SITE_FILE}: the key {key} is unknown: {choices(key, known)}")
     settings = {key: data.pop(key) for key in Settings.__struct_encode_fields__ if key in data}
-    return SiteFile(checked(settings, Settings, SITE_FILE), data, text)
+    files = {}
+    for name, dryer in data["dryers"].items() if isinstance(data.get("dryers"), dict) else ():
+        if isinstance(dryer, dict) and "files" in dryer:
+            data["dryers"][name] = dict(dryer)  # an alias's data is shared
+            files[name] = data["dryers"][name].pop("files")
+    return SiteFile(checked(settings, Settings, SITE_FILE), data, text, files)

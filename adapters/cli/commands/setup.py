@@ -67,7 +67,7 @@ def init(folder: Path, /, history: tuple[Path, ...], lab: tuple[Path, ...], opti
         site = "" if folder == Path() else f" --site {_shell_word(folder)}"
         print_lines(
             "",
-            f"Next, with any file options given here: dryframe{site} train {draft.dryer} {' '.join(files)} --activate",
+            f"Next: dryframe{site} train {draft.dryer} {' '.join(files)} --activate",
         )
 
 

@@ -222,4 +222,5 @@ def _add_unit_guesses(draft: SiteDraft, history: HistoryFile, lab: LabFile | Non
         opening = "UNKNOWN, so written as `one`: the unit of" if unit == "one" else f"GUESSED: {unit} is the unit of"
         draft.add_guess(f"{opening} {listed(names)}. The files state none.")
     draft.samples, draft.results = history.samples, len(lab.results) if lab else 0
+    draft.files = {"history": history.layouts(), "lab": lab.layouts() if lab else []}
     draft.notes = [*history.notes, *(lab.notes if lab else ())]

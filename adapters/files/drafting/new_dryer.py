@@ -13,6 +13,7 @@ from dryframe.adapters.files.drafting.site_text import StatedFacts
 from dryframe.adapters.files.notes import listed
 from dryframe.engine import Site
 from dryframe.kb.plan.compiler import Planner
+from dryframe.kb.plan.file_layouts import with_layouts
 from dryframe.kb.schema.forms import Name, checked
 from dryframe.kb.schema.site import DryerForm, SiteForm
 from dryframe.ontology.refusal import Refused, choices
@@ -69,9 +70,10 @@ def add_copy(site: Site, name: str, source: str, retag: Mapping[str, str] | None
     text.add("dryers", text.copy_of_dryer(source, name, retagged))
     notes, guesses = [], []
     if exports.history:
-        form = checked(text.data()["dryers"][name], DryerForm, name)
+        entry = text.data()["dryers"][name]
+        files, form = entry.pop("files", None), checked(entry, DryerForm, name)
         trial = SiteForm(timezone=known.timezone, classes=known.classes, limits={}, dryers={name: form})
-        plan = Planner(trial.vocabulary(), trial, name).plan([])
+        plan = with_layouts(Planner(trial.vocabulary(), trial, name).plan([]), files)
         history = read_history(exports.history, plan, exports.options)
         notes = [*history.notes, *(read_lab(exports.lab, plan, exports.options, history).notes if exports.lab else ())]
     if retag and (shared := [tag for tag in tags if retagged(tag) == tag]):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from dryframe.adapters.files.drafting.columns import DraftVariable
 from dryframe.kb.plan.compiler import Planner
@@ -16,6 +16,13 @@ from dryframe.kb.schema.yaml_text import scalar
 from dryframe.ontology.refusal import Refused
 
 _KEY_ORDER = ("unit", "basis", "tag", "valid", "frozen", "lab")
+_LAYOUT_REMARKS = {
+    "headers": "a file with other headers is read without this layout",
+    "times_like": "a file with times of another form shows its own date order and decimal mark",
+    "date_order": "for dates such as 03/04/24: dmy, mdy or ymd",
+    "decimal": "for numbers such as 1,234",
+    "role": "what the columns hold that are no signals",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +54,7 @@ class SiteDraft:
     signals: list[DraftVariable] = field(default_factory=list)
     outputs: list[DraftVariable] = field(default_factory=list)
     other_results: list[DraftVariable] = field(default_factory=list)  # other lab results, which could be outputs
+    files: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # the layouts of `history` and `lab`
     samples: int = 0
     results: int = 0
     guesses: list[str] = field(default_factory=list)  # for a person to confirm
@@ -146,11 +154,19 @@ class SiteDraft:
         yield _line(1, "outputs:", "basis: wet (water / total), dry (water / dry matter) or dry_matter")
         yield from (_line(2, _entry(series), "; ".join(series.remarks)) for series in self.outputs)
         yield from (_line(2, f"# {_entry(series)}", "also in the lab file") for series in self.other_results)
+        if self.files:
+            yield _line(1, "files:", "how later files are read; a command's options go ahead of these")
+        for part, layouts in self.files.items():
+            if layouts:
+                yield _line(2, f"{part}:")
+            for layout in layouts:
+                yield from _layout_lines(layout, listed=len(layouts) > 1)
 
 
 def plan_of(draft: SiteDraft) -> Plan:
     """The plan that the draft's text gives, which shows that it is valid."""
     (data,) = yaml_text.parse(draft.text().encode(), SITE_FILE)
+    data["dryers"][draft.dryer].pop("files", None)  # a setting
     site = checked(data | {"classes": {**draft.site_classes, **draft.classes}}, SiteForm, SITE_FILE)
     return Planner(site.vocabulary(), site, draft.dryer).plan([])
 
@@ -182,6 +198,22 @@ def _computer_zone() -> str:
 def _line(depth: int, text: str, remark: str = "") -> str:
     line = "  " * depth + text
     return f"{line:<34}  # {remark}" if remark else line
+
+
+def _layout_lines(layout: Mapping[str, Any], listed: bool) -> Iterator[str]:
+    """Yield the lines of a layout under `history` or `lab`, as an item of a list if it is `listed`."""
+    for key, value in layout.items():
+        text = (
+            f"[{', '.join(map(scalar, value))}]"
+            if isinstance(value, list)
+            else value
+            if isinstance(value, int)
+            else scalar(value)
+        )
+        dash = "" if not listed else "- " if key == "headers" else "  "
+        yield _line(3, f"{dash}{key}: {text}", _LAYOUT_REMARKS.get(key, ""))
+    if "file_timezone" not in layout:
+        yield _line(3 + listed, "# file_timezone: UTC", "if its clock is not the site's, and it does not say so")
 
 
 def _entry(series: DraftVariable) -> str:

@@ -59,7 +59,7 @@ def open_sheets(path: Path, options: Options, notes: Notes) -> list[Sheet]:
     for marks, kind in _OTHER_KINDS.items():
         if start.removeprefix(b"\xef\xbb\xbf").startswith(marks):
             raise Refused(f"{path.name} is {kind}.")
-    return [DelimitedText(path, options.encoding, notes).sheet()]
+    return [DelimitedText(path, options, notes).sheet()]
 
 
 def _parquet(path: Path) -> Sheet:

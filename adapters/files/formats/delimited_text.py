@@ -16,6 +16,7 @@ import polars as pl
 from dryframe.adapters.files import limits
 from dryframe.adapters.files.notes import Notes, quoted
 from dryframe.adapters.files.numbers import is_number
+from dryframe.adapters.files.options import SEPARATORS, Options
 from dryframe.adapters.files.sheet import BATCH_CELLS, HEAD_ROWS, ROW, DataRange, Sheet
 from dryframe.ontology.refusal import Refused
 
@@ -68,12 +69,14 @@ def separator_of(lines: list[str]) -> str:
     return " "
 
 
-def encoding_of(piece: bytes, path: Path) -> str:
+def encoding_of(piece: bytes, path: Path, usual: str | None = None) -> str:
     """Detect the encoding of the start of a file, or refuse a file that is not text."""
     if b"\0" not in piece[:200]:
         with suppress(UnicodeDecodeError):
             codecs.utf_8_decode(piece)
             return "utf-8"  # spares nearly every file the detector's start-up
+        if usual and not usual.startswith("utf"):
+            return usual
         # Rows of digits say nothing of a language, and mislead the detector.
         piece = b"\n".join(
             dict.fromkeys(line.translate(None, b"0123456789") for line in piece.splitlines() if not line.isascii())
@@ -90,16 +93,17 @@ def encoding_of(piece: bytes, path: Path) -> str:
 class DelimitedText:
     """Reads a file of delimited text."""
 
-    def __init__(self, path: Path, encoding: str | None, notes: Notes) -> None:
+    def __init__(self, path: Path, options: Options, notes: Notes) -> None:
         self._path, self._notes = path, notes
-        self._encoding = encoding
+        self._encoding, self._usual_encoding = options.encoding, options.usual.get("encoding")
         self._repair: Callable[[bytes], bytes] = bytes
         first, lines = self._read_start()
         if repair := line_repair(lines):
             self._repair = repair
             first, lines = self._read_start()
         self._spaced = repair is spaces_to_tabs or separator_of(lines) == " "  # an empty cell then leaves no trace
-        self._separator = separator_of(lines)
+        stated = SEPARATORS.get(options.separator or "")
+        self._separator = "\t" if repair is spaces_to_tabs else stated or separator_of(lines)
         limits.within(limits.COLUMNS, max(line.count(self._separator) for line in lines) + 1, path.name, "columns")
         records = list(islice(self._records(first, 0), HEAD_ROWS))
         self._lines = [line for line, _ in records]
@@ -108,7 +112,14 @@ class DelimitedText:
 
     def sheet(self) -> Sheet:
         """Return the file as a sheet."""
-        return Sheet(self._path, None, self._head, self._batches, self._separator)
+        return Sheet(
+            self._path,
+            None,
+            self._head,
+            self._batches,
+            " " if self._spaced else self._separator,
+            encoding=self._encoding or "utf-8",
+        )
 
     def _read_start(self) -> tuple[bytes, list[str]]:
         first, chunks = b"", self._chunks()
@@ -142,7 +153,7 @@ class DelimitedText:
                 if decoder is None and not self._encoding and piece.isascii() and b"\0" not in piece[:200]:
                     yield piece
                     continue
-                self._encoding = self._encoding or encoding_of(piece, self._path)
+                self._encoding = self._encoding or encoding_of(piece, self._path, self._usual_encoding)
                 try:
                     decoder = decoder or codecs.getincrementaldecoder(self._encoding)()
                     yield decoder.decode(piece).replace("\ufeff", "").encode()
