@@ -90,6 +90,11 @@ class Plant(ABC):
         """Return the text of a `site.yaml` for this dryer."""
         return (files(__package__) / "sites" / f"{cls.name}.yaml").read_text(encoding="utf-8")
 
+    @property
+    def in_lab(self) -> tuple[SimulatedLabResult, ...]:
+        """The results of the lab samples that have been taken, and are yet to be reported."""
+        return tuple(self._in_lab)
+
     def write(self, setpoint: str, value: float) -> None:
         """Move a setpoint. Like a PLC, the plant holds it within `bounds`."""
         if setpoint not in self.bounds:

@@ -16,7 +16,7 @@ from tabulate import tabulate
 from dryframe.adapters.simulator import Drum
 from dryframe.engine.runs.run import Engine
 from dryframe.kb.entries import PlanChange, Start
-from tests.engine.inference.advice.closed_loop import entries, follow, trained_site
+from tests.engine.inference.advice.closed_loop import entries, follow, microseconds, trained_site
 
 LIMITS, HANDOVER_HOURS = (3.0, 5.0), 6  # the operator runs the first hours, which are not scored
 SAMPLES_A_POLL = 2  # the control system looks once a minute
@@ -71,8 +71,13 @@ def pi(proportional, integral, target, clamp):
 
 
 def advised(site):
-    """Return a controller that follows the advice of a live run under the site's present plan."""
+    """Return a controller that follows the advice of a live run under the site's present plan.
+
+    The engine's results do not depend on how samples are cut into blocks. So unless rules size the moves, the samples
+    are held back until advice is due, which gives the same moves in a fraction of the time.
+    """
     plan = site.store.plan("drum")
+    by_rules = any(rule.action and rule.action.size for rule in plan.stored.advice.rules)
 
     def controller(plant):
         engine, waiting = Engine(site.store), []
@@ -81,8 +86,11 @@ def advised(site):
 
         def act(sample, acting):
             waiting.append(sample)
-            if len(waiting) == SAMPLES_A_POLL:
-                events = [event for entry in entries(plan.stored, waiting) for event in engine.advance(entry).events]
+            if len(waiting) % SAMPLES_A_POLL == 0 and (
+                by_rules or microseconds(sample.time) >= engine.state.advice.due
+            ):
+                log = entries(plan.stored, waiting, plant.in_lab)
+                events = [event for entry in log for event in engine.advance(entry).events]
                 follow(plant, events if acting else ())
                 waiting.clear()
 

@@ -17,12 +17,15 @@ def trained_site(folder, plant, days, recurrent=False, **options):
     return site, (site.train_recurrent if recurrent else site.train)(plant.name, *data, activate=True, **options)
 
 
-def entries(plan, samples):
-    """The lab results reported during `samples`, and then those, which must be of one batch or begin one."""
+def entries(plan, samples, awaited=()):
+    """The lab results reported during `samples`, and then those, which must be of one batch or begin one.
+
+    An engine without a journal cannot look back for a late result, so it needs the `awaited` ones ahead of their
+    samples. It uses none before its report.
+    """
     results = tuple(
         LabResult(name, microseconds(result.time), microseconds(result.reported), value)
-        for sample in samples
-        for result in sample.lab
+        for result in (*(result for sample in samples for result in sample.lab), *awaited)
         for name, value in result.values.items()
     )
     readings = np.array([[sample.readings.get(signal.name) for sample in samples] for signal in plan.signals], float)
