@@ -35,6 +35,20 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:.0f}" if 10**digits - 1 <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
+def amount(value: float | None, spelling: str | None = "", error: float | None = None, sign: str = "") -> str:
+    """Write a number with the digits that it deserves, and its unit's symbol: 30.0974 m3/h gives `30.1 m³/h`.
+
+    That is three significant digits or, given the number's `error`, as many decimals as give the error two. No digit
+    before the point is dropped. With `sign="+"`, a positive number has its sign too.
+    """
+    if value is None or not math.isfinite(value):
+        return NOTHING
+    scale, digits = (error, 2) if error and math.isfinite(error) else (value, 3)
+    decimals = max(0, digits - 1 - int(f"{scale:.{digits - 1}e}".partition("e")[2])) if scale else 0
+    written = f"{value:{sign}z.{decimals}f}" if decimals < 10 and abs(value) < 1e15 else f"{value:{sign}z.3g}"
+    return f"{written}\N{NO-BREAK SPACE}{unit(spelling)}".rstrip()
+
+
 def when(time: datetime | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
     """Write a time, or a dash for None."""
     return time.strftime(pattern) if time else NOTHING
@@ -89,5 +103,5 @@ templates = Environment(
     lstrip_blocks=True,
 )
 templates.globals |= {"url": url, "static": lambda name: url(f"/static/{name}", v=VERSION), "version": VERSION}
-templates.filters |= {"number": number, "when": when, "unit": unit, "basis": basis}
+templates.filters |= {"amount": amount, "number": number, "when": when, "unit": unit, "basis": basis}
 templates.filters["json"] = lambda value: json.dumps(value, allow_nan=False, separators=(",", ":"))  # then escaped

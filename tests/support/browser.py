@@ -1,6 +1,6 @@
 """Real Chromium on a served site. Any console error, request beyond loopback or serious axe finding fails the test.
 
-With DRYFRAME_SCREENSHOTS naming a folder, `Tab.check_page` saves each page there at both sizes.
+With DRYFRAME_SCREENSHOTS naming a folder, `Tab.check_page` saves each page there at each size.
 """
 
 import os
@@ -18,8 +18,16 @@ from tests.support.requirements import need
 from tests.support.server import until
 
 PASSWORD = "dry grain keeps"
-SIZES = (1920, 1080), (1024, 768)
+SIZES = (1920, 1080), (1024, 768), (390, 844)
 MARKUP = '<img src=x onerror="alert(1)"><b>=1+1</b>{{7*7}}%{y}'
+# If the page or an open dialog scrolls sideways, the start of the first element that sticks out of it.
+_TOO_WIDE = """() => {
+  const box = [document.documentElement, ...document.querySelectorAll("dialog[open]")]
+    .find((box) => box.scrollWidth > box.clientWidth);
+  const sticksOut = (element) => !element.closest(".scroll *")
+    && element.getBoundingClientRect().right > box.getBoundingClientRect().right + 0.5;
+  return box && ([...box.querySelectorAll("*")].find(sticksOut) ?? box).outerHTML.slice(0, 200);
+}"""
 
 
 @contextmanager
@@ -88,7 +96,7 @@ class Tab:
         return self.page.goto(f"{self.url}/console{path}")
 
     def check_page(self, name):
-        """Once its trends are drawn, check the page with axe and for sideways scrolling on a tablet."""
+        """Once its trends are drawn, check the page with axe and for sideways scrolling at each size."""
         from axe_playwright_python.sync_playwright import Axe
 
         self.page.wait_for_load_state()
@@ -103,8 +111,8 @@ class Tab:
             self.page.set_viewport_size({"width": width, "height": height})
             if folder:
                 self.page.screenshot(path=Path(folder) / f"{name}-{width}.png", full_page=True)
-                if self.page.evaluate("document.documentElement.scrollWidth > innerWidth"):
-                    self.faults.append(f"{name} scrolls sideways at {width} px")
+            if too_wide := self.page.evaluate(_TOO_WIDE):
+                self.faults.append(f"{name} scrolls sideways at {width} px: {too_wide}")
 
     def close(self):
         """Close the tab, and fail if it met a fault that was not expected."""

@@ -2,7 +2,7 @@
 // docs/development/architecture.md lists them.
 import { abandon, showPendingToast } from "./forms.js";
 import { follow } from "./live.js";
-import { activate } from "./page.js";
+import { activate, labelCells } from "./page.js";
 
 document.addEventListener("click", ({ target }) => {
   const opener = target.closest("[data-open]");
@@ -21,5 +21,6 @@ document.addEventListener("click", ({ target }) => {
 });
 
 showPendingToast();
+labelCells(document);
 activate(document);
 document.querySelectorAll("[data-live]").forEach(follow);

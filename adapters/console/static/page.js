@@ -8,10 +8,22 @@ export function activate(root) {
   }
 }
 
+// On a phone, a table of the class `stacked` has no header row, so each cell but a row's first says what it is.
+export function labelCells(root) {
+  for (const table of root.querySelectorAll("table.stacked")) {
+    const headings = [...(table.tHead?.rows[0].cells ?? [])].map((cell) => (cell.querySelector(".visually-hidden") ? "" : cell.textContent.trim()));
+    for (const cell of table.querySelectorAll(":scope > :not(thead) > tr > *")) {
+      if (!cell.textContent.trim() && !cell.querySelector("input, select, svg, [style]")) cell.dataset.blank = "";
+      else if (cell.cellIndex && cell.colSpan === 1 && headings[cell.cellIndex]) cell.dataset.label = headings[cell.cellIndex];
+    }
+  }
+}
+
 // Changes only what differs, so that focus, scrolling, open details and a click under way all survive.
 export function updateHtml(element, html) {
   const parsed = document.createElement("template");
   parsed.innerHTML = html;
+  labelCells(parsed.content);
   mergeChildren(element, parsed.content);
   activate(element);
 }
