@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from dryframe.engine.analysis.site_check import SiteCheck
     from dryframe.engine.training.adaptation.job import Adaptation
     from dryframe.engine.training.reports import TrainingReport
+    from dryframe.engine.training.survey import Survey
 
 
 class LearningMethods(SiteBase):
@@ -47,6 +48,15 @@ class LearningMethods(SiteBase):
         history, lab = read_data(self.store, dryer, history, lab, reading)
         others = {name: read_data(self.store, name, *data, reading) for name, data in (others or {}).items()}
         return train_and_register(self.life_cycle(), dryer, history, lab, others, chosen, activate, reason, progress)
+
+    def survey(self, dryer: str, history: Data, lab: Data = (), *, reading: Mapping[str, Any] | None = None) -> Survey:
+        """Check a history as training would, and return its readings, failures, stops and lab results as arrays."""
+        from dryframe.engine.runs.read_back import invalid_periods
+        from dryframe.engine.training.survey import survey
+
+        self.sync()
+        history, lab = read_data(self.store, dryer, history, lab, reading)
+        return survey(self.store.plan(dryer), history, lab, invalid_periods(self.store, dryer))
 
     def train_recurrent(
         self,

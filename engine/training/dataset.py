@@ -70,7 +70,7 @@ def build_dataset(history: TrainingHistory, options: TrainingOptions, output: Va
     requested, paired = requested_samples(history, options), history.lab_series(output.name)
     dataset = Dataset(history, options, output, requested & history.active, paired.where(requested[paired.row]))
     unpaired = sum(result.name == output.name for result in history.results) - paired.size
-    dataset.note_dropped(unpaired, "the history has no sample at that time")
+    dataset.note_dropped(unpaired, "the history has no readings at that time")
     if dataset.lab.size >= MIN_RESULTS:
         dataset.drop_results(
             screening.interpolated(dataset.lab),
@@ -103,7 +103,7 @@ def requested_samples(history: TrainingHistory, options: TrainingOptions) -> Mas
         for segment in history.segments:
             requested[segment.start : segment.stop] &= material_key(segment.material) == material_key(options.material)
     if not requested.any():
-        raise Refused("No sample of the history is within the dates and of the material asked for.")
+        raise Refused("No part of the history is within the dates and of the material asked for.")
     return requested
 
 

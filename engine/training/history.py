@@ -187,7 +187,7 @@ def build_history(plan: CompiledPlan, entries: Iterable[Entry]) -> TrainingHisto
             if isinstance(entry, Lab):
                 results += entry.results
     if not history_segments:
-        raise Refused("The history has no samples: there is nothing to learn from.")
+        raise Refused("The history has no readings: there is nothing to learn from.")
     time = np.concatenate(times)
     invalid = np.zeros(len(time), bool)
     for period in invalid_periods:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from dryframe.engine.inference.compiled_plan import CompiledPlan
 from dryframe.engine.training.dataset import Dataset, build_dataset
+from dryframe.engine.training.diagnosis import Diagnosis
 from dryframe.engine.training.history import TrainingHistory
 from dryframe.engine.training.options import TrainingOptions
 from dryframe.engine.training.reports import Attempt, RecurrentFinding
@@ -58,6 +59,7 @@ class FitResult:
     soft_sensors: list[SoftSensor] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)
     findings: list[RecurrentFinding] = field(default_factory=list)
+    diagnoses: list[Diagnosis] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def add_frame(self, frame: Frame, samples: Mask) -> None:

@@ -14,10 +14,12 @@ from dryframe.engine.knowledge.life_cycle import ChangeRequest, LifeCycle, Servi
 from dryframe.engine.knowledge.objections import Objected
 from dryframe.engine.runs.read_back import invalid_periods
 from dryframe.engine.runs.replay import log_of
+from dryframe.engine.times import instant
 from dryframe.engine.training.control.trainer import fit_control_frame
 from dryframe.engine.training.frame_parts import name_stem, provenance, shortened_name
 from dryframe.engine.training.history import build_history
 from dryframe.engine.training.interface import FitResult, Progress, Trainer, TrainingTask, no_progress
+from dryframe.engine.training.kept_reports import keep_report
 from dryframe.engine.training.options import RecurrentOptions, TrainingOptions, check_options
 from dryframe.engine.training.pooling import pooled_history
 from dryframe.engine.training.reports import TrainingReport
@@ -54,12 +56,18 @@ def train_and_register(
         entries = chain(log_of(plan.stored, samples, results), invalid_periods(store, name))
         tasks.append(TrainingTask(plan, build_history(plan, entries), options, vocabulary))
     result = train(*tasks, progress=progress)
-    if not result.frames:
-        return TrainingReport(dryer, [], [], result.attempts, result.findings, result.notes)
-    change = _register(life_cycle, dryer, result, activate, reason)
-    names = {name_of(receipt.id) for receipt in change.frames}
-    retired = [version for version in change.retired if name_of(version) not in names]
-    return TrainingReport(dryer, change.frames, retired, result.attempts, result.findings, result.notes, change)
+    zone = tasks[0].plan.stored.timezone
+    left_out = [(instant(start, zone), instant(end, zone)) for start, end in options.exclude]
+    report = TrainingReport(
+        dryer, [], [], result.attempts, result.findings, result.notes, None, result.diagnoses, left_out
+    )
+    if result.frames:
+        change = _register(life_cycle, dryer, result, activate, reason)
+        names = {name_of(receipt.id) for receipt in change.frames}
+        retired = [version for version in change.retired if name_of(version) not in names]
+        report = replace(report, frames=change.frames, retired=retired, change=change)
+    report.notes.extend(keep_report(store.folder, report, life_cycle.by))
+    return report
 
 
 def _register(life_cycle: LifeCycle, dryer: str, result: FitResult, activate: bool, reason: str) -> ServiceChange:

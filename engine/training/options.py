@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from dryframe.engine.times import instant
 from dryframe.kb.plan.stored import Plan, material_key
 from dryframe.kb.schema.forms import Duration, Form, Name, Pair, plain
 from dryframe.ontology.refusal import Refused, choices
@@ -68,7 +69,7 @@ def check_options(plan: Plan, options: TrainingOptions, vocabulary: Vocabulary) 
     if options.effects and len(options.outputs or outputs) > 1:
         raise Refused("A direction of effect holds for one output: say which with --output.")
     for start, end in options.exclude:
-        if start.replace(tzinfo=None) >= end.replace(tzinfo=None):
+        if instant(start, plan.timezone) >= instant(end, plan.timezone):
             raise Refused(f"The period to exclude from {start} ends before it begins: give its start first.")
 
 

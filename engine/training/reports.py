@@ -6,6 +6,7 @@ from dryframe.engine.analysis.evaluation.adequacy import LAST_RESULT
 from dryframe.engine.analysis.evaluation.judgement import with_unit
 from dryframe.engine.knowledge.life_cycle import ServiceChange
 from dryframe.engine.knowledge.registration import RegistrationReceipt
+from dryframe.engine.training.diagnosis import Diagnosis
 
 
 class ValidationScores(msgspec.Struct, frozen=True):
@@ -70,6 +71,8 @@ class TrainingReport(msgspec.Struct, frozen=True):
     findings: list[RecurrentFinding]  # of recurrent frames
     notes: list[str]
     change: ServiceChange | None = None  # names the release; None if there are no frames
+    diagnoses: list[Diagnosis] = []  # of each main frame that was tried
+    left_out: list[tuple[int, int]] = []  # the periods that the options exclude, in µs since 1970 UTC
 
 
 def verdict_sentence(subject: str, attempt: Attempt, constant: str, symbol: str, used: int, given: int) -> str:

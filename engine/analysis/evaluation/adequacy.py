@@ -17,6 +17,7 @@ MIN_RESULTS = 5
 CONSTANT = "a constant"
 MATERIAL_MEANS = "each material's mean"  # the constant, where the results are of several materials
 LAST_RESULT = "holding the last lab result"
+FIRST_RESULT = "holding the first result"  # of a batch, for a recurrent frame
 _TIE = 1e-9  # relative: a frame that only repeats a baseline must not win by rounding
 
 

@@ -16,8 +16,10 @@ from dryframe.engine.runs.store import Store
 from dryframe.engine.times import period
 from dryframe.engine.training.adaptation.predecessor import RangeChange
 from dryframe.engine.training.adaptation.retraining import Retrained, Retrainer
+from dryframe.engine.training.diagnosis import Diagnosis
 from dryframe.engine.training.interface import Progress
-from dryframe.engine.training.reports import Attempt, RecurrentFinding
+from dryframe.engine.training.kept_reports import keep_report
+from dryframe.engine.training.reports import Attempt, RecurrentFinding, TrainingReport
 from dryframe.kb.entries import Block, Entry, LabResult
 from dryframe.kb.registry.documents import version_of
 from dryframe.kb.schema.frame import Frame
@@ -45,6 +47,13 @@ class Adaptation(msgspec.Struct):
     control: list[RegistrationReceipt] = []  # a shadow cannot judge them, so they wait for its promotion
     notes: list[str] = []
     change: ServiceChange | None = None  # names the release; None if there are no frames
+    diagnoses: list[Diagnosis] = []  # of each main frame that was tried
+
+    def as_training(self) -> TrainingReport:
+        """Give the part that any training reports."""
+        return TrainingReport(
+            self.dryer, self.frames, [], self.attempts, self.findings, self.notes, self.change, self.diagnoses
+        )
 
 
 def adapt(
@@ -83,6 +92,7 @@ def adapt(
         report.ranges += versions.ranges
         report.attempts += versions.result.attempts
         report.findings += versions.result.findings
+        report.diagnoses += versions.result.diagnoses
 
     control_frames: list[Frame] = []
     if not request.frame:
@@ -98,6 +108,7 @@ def adapt(
         why = ChangeRequest(reason=request.reason or f"adapted from {live.source}")
         report.change = _into_shadow(life_cycle, dryer, [*new, *control_frames], why, request.unless_shadowed)
         report.frames, report.control = report.change.frames[: len(new)], report.change.frames[len(new) :]
+        report.notes += keep_report(store.folder, report.as_training(), life_cycle.by, as_latest=False)
     return report
 
 

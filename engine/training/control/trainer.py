@@ -114,11 +114,13 @@ def _gain_notes(responses: list[IdentifiedResponse], control: ControlPlan) -> It
         if name not in setpoint.effects or (gain := _gain_intervals(response).get(setpoint.name)) is None:
             continue
         if name in setpoint.gains:
-            verdict = f"the step test's {setpoint.gains[name]:g} is used instead"
+            verdict = f"advice uses the step test's {setpoint.gains[name]:g} instead"
         elif not pinned(gain):
-            verdict = "too loose to size a move, so advice gives the direction alone. A step test would settle it"
+            verdict = "that is too uncertain, so advice says only which way to move it, until a step test is made"
         elif gain[0] * setpoint.effects[name] < 0:
-            verdict = "the wrong sign, so advice gives the direction alone. A step test would settle it"
+            verdict = "that is the wrong way round, so advice says only which way to move it, until a step test is made"
         else:
-            verdict = "its moves can be sized"
-        yield f"The gain from {setpoint.name} to {name} is {gain[0]:g} to {gain[1]:g}: {verdict}."
+            verdict = "advice can say how far to move it"
+        step = next(term.signal.symbol for term in response.terms if term.signal.name == setpoint.name)
+        rise, change = f"1 {step}".strip(), f"{gain[0]:+.2g} to {gain[1]:+.2g} {response.variable.symbol}".strip()
+        yield f"In this history, {rise} more {setpoint.name} changes {name} by {change}: {verdict}."

@@ -9,18 +9,21 @@ from dryframe.engine.analysis.evaluation.comparison import compare
 from dryframe.engine.analysis.evaluation.judgement import judge
 from dryframe.engine.analysis.evaluation.series import Series
 from dryframe.engine.models.network import Layers, Scaling
+from dryframe.engine.training.dataset import Dataset
+from dryframe.engine.training.diagnosis import SignalEffect, by_importance, signal_effect
 from dryframe.engine.training.frame_parts import name_stem, rounded, scope_of, shortened_name, standard_scaling
 from dryframe.engine.training.interface import FitResult, Progress, TrainingTask
 from dryframe.engine.training.recipes.perceptron import backpropagation, levenberg_marquardt
 from dryframe.engine.training.recipes.radial import radial
 from dryframe.engine.training.reports import Attempt, ValidationScores
 from dryframe.engine.training.static.model_search import ModelSearch
-from dryframe.engine.training.static.trainer import lab_evidence, start_search, with_verdict
+from dryframe.engine.training.static.trainer import diagnose, lab_evidence, start_search, with_verdict
 from dryframe.engine.training.validation import cross_validate, result_folds
 from dryframe.kb.entries import Floats, LabResult
 from dryframe.kb.schema.frame import Frame, Input, Normalize, Output
 
 RECIPES = {"drum": backpropagation, "corn": levenberg_marquardt, "radial": radial}
+_STEP = 0.25  # standard deviations, by which a signal is raised to see its effect
 
 
 def fit_recipe_frames(task: TrainingTask, progress: Progress, recipe: str) -> FitResult:
@@ -38,14 +41,12 @@ def fit_recipe_frames(task: TrainingTask, progress: Progress, recipe: str) -> Fi
     for number, group in enumerate(groups.values()):
         progress(number, len(groups))
         outputs = [search.dataset.output.name for search in group] if len(groups) > 1 else []
-        frame, attempts = _fit_group(task, recipe, group, shortened_name("-".join([stem, *outputs])))
-        result.add_frame(frame, group[0].dataset.samples)
-        result.attempts += attempts
+        _fit_group(task, recipe, group, shortened_name("-".join([stem, *outputs])), result)
     return result
 
 
-def _fit_group(task: TrainingTask, recipe: str, group: Sequence[ModelSearch], name: str) -> tuple[Frame, list[Attempt]]:
-    """Fit and cross-validate one network for outputs that share their samples and inputs."""
+def _fit_group(task: TrainingTask, recipe: str, group: Sequence[ModelSearch], name: str, result: FitResult) -> None:
+    """Fit and cross-validate one network for outputs that share their samples and inputs, and add it to `result`."""
     dataset, plan = group[0].dataset, task.plan.stored
     readings = task.history.readings[:, dataset.lab.row][list(dataset.signals)]
     values = np.array([search.dataset.lab.value for search in group])
@@ -60,7 +61,7 @@ def _fit_group(task: TrainingTask, recipe: str, group: Sequence[ModelSearch], na
     output_scaling = Scaling([output.normalize for output in outputs])
     x, y = Scaling([term.normalize for term in inputs]).apply(readings).T, output_scaling.apply(values).T
     fit_layers, seed = RECIPES[recipe], task.options.seed
-    _, predictions = cross_validate(
+    fold_networks, predictions = cross_validate(
         result_folds(group[0].examples().batch),
         fit=lambda rows: Layers(fit_layers(x[rows], y[rows], seed)),
         predict=lambda network, rows: output_scaling.undo(network(x[rows].T)).T,
@@ -77,7 +78,40 @@ def _fit_group(task: TrainingTask, recipe: str, group: Sequence[ModelSearch], na
         outputs=tuple(outputs),
         evidence=lab_evidence(group[0]) | {"validation": validation},
     )
-    return frame, attempts
+    result.add_frame(frame, dataset.samples)
+    result.attempts += attempts
+    networks = [Layers(frame.layers), *fold_networks]
+    for number, (search, attempt) in enumerate(zip(group, attempts, strict=True)):
+        diagnosis = diagnose(attempt, search.dataset, plan.dryer, np.array(predictions)[:, number])
+        effects = [] if attempt.fault else _effects(dataset, networks, inputs, outputs[number], number, readings)
+        result.diagnoses.append(msgspec.structs.replace(diagnosis, effects=effects))
+
+
+def _effects(
+    dataset: Dataset, networks: Sequence[Layers], inputs: list[Input], output: Output, place: int, readings: Floats
+) -> list[SignalEffect]:
+    """Vary each of the `readings[input, result]` for the frame's network, which is the first, and those of the folds.
+
+    `place` is the output's among those of the networks. They have no memory, so no effect is late.
+    """
+    scaling, output_scaling = Scaling([term.normalize for term in inputs]), Scaling([output.normalize])
+
+    def change(network: Layers, row: int, values: Floats) -> Floats:
+        changed = readings.copy()
+        changed[row] = values
+        after, before = (output_scaling.undo(network(scaling.apply(x))[[place]])[0] for x in (changed, readings))
+        difference: Floats = after - before
+        return difference
+
+    effects = []
+    for row, (index, stats) in enumerate(dataset.signals.items()):
+        step = _STEP * stats.std
+        gains, *of_folds = (change(network, row, readings[row] + step) / step for network in networks)
+        swapped = change(networks[0], row, np.roll(readings[row], readings.shape[1] // 2))
+        signal = dataset.history.plan.signals[index]
+        effect = signal_effect(signal, stats.std, swapped, gains, [float(fold.mean()) for fold in of_folds])
+        effects.append(msgspec.structs.replace(effect, delay=0 if effect.direction in ("raises", "lowers") else None))
+    return by_importance(effects)
 
 
 def _scaling(recipe: str, values: Floats) -> Normalize:

@@ -48,9 +48,11 @@ class RecordedBatch(NamedTuple):
         step_means = np.column_stack([paced.completed, paced.so_far[:, -1]])
 
         by_age: dict[int, Floats] = {}
+        times: dict[int, int] = {}
         for result in self.results:
             if result.name in states:
                 age = paced.clock.age_at(result.time)
+                times[age] = result.time
                 by_age.setdefault(age, np.full(len(states), np.nan))[states.index(result.name)] = result.value
         first = next((age for age, results in by_age.items() if not np.isnan(results).any()), None)
         if first is None:
@@ -65,7 +67,9 @@ class RecordedBatch(NamedTuple):
         readings = values[:, ~missing & (paced.ages >= ages[0]) & (paced.ages <= ages[-1])]
         if not measured_again.all() or not readings.shape[1]:
             return None
-        return MeasuredRun(step_means[:-2], np.array(ages) / step, results, readings)
+        return MeasuredRun(
+            step_means[:-2], np.array(ages) / step, results, readings, np.array([times[age] for age in ages])
+        )
 
 
 def split_into_batches(history: TrainingHistory, requested: Mask, ranges: Mapping[str, Pair]) -> list[RecordedBatch]:

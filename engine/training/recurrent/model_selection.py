@@ -6,7 +6,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from dryframe.engine.inference.variable_roles import is_moisture, is_response
+from dryframe.engine.training.diagnosis import Diagnosis
 from dryframe.engine.training.recurrent.dataset import MaterialDataset
+from dryframe.engine.training.recurrent.diagnosis import diagnose
 from dryframe.engine.training.recurrent.export import write_frame
 from dryframe.engine.training.recurrent.recipes import CURVE_RECIPES, RADIAL, TEMPERATURE_RECIPES, Recipe
 from dryframe.engine.training.recurrent.runs import MeasuredRun
@@ -40,12 +42,13 @@ class RecipeComparison(NamedTuple):
 
 
 class ModelSelection:
-    """Selects one material's models. `run` fills `frames`, `findings` and `notes`."""
+    """Selects one material's models. `run` fills `frames`, `findings`, `diagnoses` and `notes`."""
 
     def __init__(self, dataset: MaterialDataset, outputs: Sequence[VariablePlan], kind: str | None) -> None:
         self._dataset, self._outputs, self._kind = dataset, outputs, kind
         self.frames: list[Frame] = []
         self.findings: list[RecurrentFinding] = []
+        self.diagnoses: list[Diagnosis] = []
         self.notes: list[str] = []
         observed = dict(self._usable_signals())
         running_signals = dataset.plan.running.names if dataset.plan.running else frozenset()
@@ -57,9 +60,7 @@ class ModelSelection:
     def skip(self, reason: str) -> None:
         """Record that no output gets a frame."""
         for output in self._outputs:
-            self.findings.append(
-                RecurrentFinding(material=self._dataset.material, output=output.name, runs=0, reason=reason)
-            )
+            self._record(RecurrentFinding(material=self._dataset.material, output=output.name, runs=0, reason=reason))
 
     def run(self) -> None:
         """Select a model for each output, so that the estimates of the earlier ones can feed the later."""
@@ -134,12 +135,12 @@ class ModelSelection:
         if comparison is None:
             reason = "it needs two batches, each with two lab results that differ"
             count = len(self._dataset.runs(self._signals, [name]))
-            self.findings.append(RecurrentFinding(material=material, output=name, runs=count, reason=reason))
+            self._record(RecurrentFinding(material=material, output=name, runs=count, reason=reason))
             return
         least_error = comparison._replace(chosen=min(comparison.candidates, key=ValidatedFit.mean_error))
         if not self._accept(comparison, others) and not self._accept(least_error, others):
             runs, candidates = list(comparison.runs.values()), [*comparison.candidates, *others]
-            self.findings.append(judge_state(material, comparison.chosen, 0, candidates, runs))
+            self._record(judge_state(material, comparison.chosen, 0, candidates, runs), comparison.chosen, runs)
 
     def _accept(self, comparison: RecipeComparison, others: Sequence[ValidatedFit]) -> bool:
         """Make the chosen fit a frame, if it is adequate for each of its states. `others` only appear in the report."""
@@ -152,9 +153,16 @@ class ModelSelection:
             return False
         frame = write_frame(dataset, chosen, runs, self._constant_signals, findings)
         self.frames.append(frame)
-        self.findings += [replace(finding, frame=frame.name) for finding in findings]
+        for finding in findings:
+            self._record(replace(finding, frame=frame.name), chosen, runs)
         dataset.add_estimates(frame)
         return True
+
+    def _record(
+        self, finding: RecurrentFinding, fit: ValidatedFit | None = None, runs: Sequence[MeasuredRun] = ()
+    ) -> None:
+        self.findings.append(finding)
+        self.diagnoses.append(diagnose(self._dataset, finding, fit, runs))
 
     def _first_estimated(self, names: Sequence[str]) -> list[str]:
         """List the first of these outputs that a frame already gives, if any."""

@@ -17,6 +17,7 @@ class MeasuredRun(NamedTuple):
     ages: Floats  # of the results, in steps
     results: Floats  # [state, result], NaN where a state was not measured
     readings: Floats  # [condition, sample], from the first result to the last
+    times: Times = np.empty(0, np.int64)  # at which the results were sampled, in µs since 1970 UTC
 
     def intervals(self) -> "list[MeasuredRun]":
         """Cut the run from each complete result to the next, for fitting one step ahead."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dryframe.engine.analysis.evaluation.adequacy import CONSTANT, Baseline, unbeaten
+from dryframe.engine.analysis.evaluation.adequacy import CONSTANT, FIRST_RESULT, Baseline, unbeaten
 from dryframe.engine.training.frame_parts import rounded
 from dryframe.engine.training.recurrent.fitting import KineticFit, fit_model
 from dryframe.engine.training.recurrent.model import KineticModel, ModelVariable
@@ -18,7 +18,6 @@ from dryframe.kb.entries import Floats, Mask
 
 MIN_RUNS = 3  # with one run left to fit, no effect of a condition can be learnt, so recipes cannot be compared
 _MIN_RUNS_FOR_PURE = 5  # with fewer, a network with no curve under it wins only by luck
-_FIRST_RESULT = "holding the first result"
 _HUGE = 1e100  # stands for the error of a simulation that diverged
 
 
@@ -107,7 +106,7 @@ def judge_state(
     predicted, measured = chosen.predicted_and_measured(state)
     errors, fitted_errors = predicted - measured, (chosen.fit.predict(stack) - stack.value)[own]
     baseline_errors = {
-        _FIRST_RESULT: stack.start_values[state, stack.run[own]] - measured,
+        FIRST_RESULT: stack.start_values[state, stack.run[own]] - measured,
         CONSTANT: measured.mean() - measured,
     }
 
@@ -137,7 +136,7 @@ def judge_state(
         rmse=_rmse(errors),
         fitted_rmse=_rmse(fitted_errors),
         r=round(r, 4) if np.isfinite(r) else None,
-        first_result_rmse=baseline_rmse[_FIRST_RESULT],
+        first_result_rmse=baseline_rmse[FIRST_RESULT],
         constant_rmse=baseline_rmse[CONSTANT],
         candidates=[_candidate_score(candidate, name, candidate is chosen) for candidate in candidates],
     )

@@ -26,7 +26,7 @@ def fit_recurrent_frames(task: TrainingTask, progress: Progress, kind: str | Non
     if len(batches) < 2:
         raise Refused(
             f"A recurrent frame needs at least two batches, and the history holds {len(batches)}: name them in a batch "
-            "column, or train a continuous dryer without --recurrent."
+            "column, or train a soft sensor instead."
         )
     outputs = task.outputs(lab)
     datasets, result = list(_material_datasets(task, batches, lab)), FitResult()
@@ -41,6 +41,7 @@ def fit_recurrent_frames(task: TrainingTask, progress: Progress, kind: str | Non
         for frame in selection.frames:
             result.add_frame(frame, within & requested)
         result.findings += selection.findings
+        result.diagnoses += selection.diagnoses
         result.notes += selection.notes
     return result
 

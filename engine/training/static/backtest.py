@@ -38,6 +38,9 @@ class Backtest(NamedTuple):
     results: int
     calibration: tuple[float, ...]  # quantiles of |error| / predicted deviation, which start the intervals
     groups: int = 1
+    estimates: Floats = np.empty(0)  # of each result, in the first pass that scored it; NaN if none did
+    widest_spacing: float = 0.0  # between the results given to the correction in any pass, in µs
+    narrowest_spacing: float = 0.0
 
 
 def run_backtest(examples: Examples, reported: Times, held_out: Floats, correction: Correction) -> Backtest:
@@ -48,22 +51,25 @@ def run_backtest(examples: Examples, reported: Times, held_out: Floats, correcti
     size, usual_error = examples.x.shape[1], rms(examples.y - held_out)
     tracker = CorrectionTracker(replace(correction, scores=_NORMAL_SCORES, cap=None), validated=usual_error)
     features = DriftFeatures(correction, np.zeros(size), np.ones(size))(examples.x.T, held_out)
-    parts = []
+    parts, spacings = [], []
     for group in np.flatnonzero(np.bincount(examples.group) > 1):
         own = np.flatnonzero(examples.group == group)
         selected = examples.where(own)
         for given in _passes(selected):
+            spacings += [float(np.median(np.diff(selected.time[given])))] if len(given) > 1 else []
             corrections = _corrections(tracker, selected, reported[own], held_out[own], features[:, own], given)
             parts += [(own[rows], own[last], shift, variance) for rows, last, shift, variance in corrections]
+    estimates = np.full(len(held_out), np.nan)
     if not parts:
-        return Backtest(1.0, 1.0, 1.0, 1.0, 0.0, 0, ())
+        return Backtest(1.0, 1.0, 1.0, 1.0, 0.0, 0, (), estimates=estimates)
     rows, last, shift, variance = map(np.concatenate, zip(*parts, strict=True))
     values = held_out[rows] + shift
     calibration = _calibration(np.abs(examples.y[rows] - values) / np.sqrt(variance))
     same_batch = examples.batch[last] == examples.batch[rows]  # beating another batch's last result proves nothing
     if same_batch.mean() > 0.5:
         rows, last, values = rows[same_batch], last[same_batch], values[same_batch]
-    truth, count = examples.y[rows], len(np.unique(rows))
+    scored, first = np.unique(rows, return_index=True)
+    truth, count, estimates[scored] = examples.y[rows], len(scored), values[first]
     group = examples.group[rows]
     estimated, measured = values - means_by(values, group), truth - means_by(truth, group)
     correlation = np.mean(estimated * measured) / (rms(estimated) * rms(measured) or 1.0)
@@ -76,6 +82,9 @@ def run_backtest(examples: Examples, reported: Times, held_out: Floats, correcti
         results=count,
         calibration=calibration,
         groups=len(np.unique(group)),
+        estimates=estimates,
+        widest_spacing=max(spacings, default=0.0),
+        narrowest_spacing=min(spacings, default=0.0),
     )
 
 

@@ -24,6 +24,7 @@ class Ensemble(NamedTuple):
     held_out: Floats  # each result as predicted without its fold
     shares: dict[str, float]  # by member
     rbf_terms: tuple[RbfTerm, ...]  # those fitted to all results
+    fold_models: tuple[Regressor, ...] = ()  # the blends that each lack one fold
 
 
 def fit_ensemble(examples: Examples, spec: EnsembleSpec, seed: int) -> Ensemble:
@@ -39,7 +40,8 @@ def fit_ensemble(examples: Examples, spec: EnsembleSpec, seed: int) -> Ensemble:
     shares = _blend_shares(examples, held_out)
     blends = [weighted_sum(list(members.values()), shares) for members in (whole, *fold_fits)]
     model = weighted_sum(blends, np.full(len(blends), 1 / len(blends)))
-    return Ensemble(model, held_out @ shares, dict(zip(whole, shares.tolist(), strict=True)), blends[0].rbf_terms)
+    by_member = dict(zip(whole, shares.tolist(), strict=True))
+    return Ensemble(model, held_out @ shares, by_member, blends[0].rbf_terms, tuple(blends[1:]))
 
 
 def _blend_shares(examples: Examples, held_out: Floats) -> Floats:

@@ -1,9 +1,11 @@
 """Writes a fitted static model as a frame."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dryframe.engine.training.diagnosis import SignalEffect
 from dryframe.engine.training.frame_parts import rounded, rounded_matrix
 from dryframe.engine.training.history import Rows
 from dryframe.engine.training.static.backtest import Backtest
@@ -37,6 +39,7 @@ class CorrectedModel(NamedTuple):
     backtest: Backtest
     novelty_columns: Rows  # those on which a new combination of readings is judged
     curved: bool = False  # whether its radial terms matter enough for its fallbacks to have some too
+    effects: Sequence[SignalEffect] = ()  # of a main model
 
 
 def write_networks(model: Regressor, columns: Rows) -> tuple[EnsembleMember, ...]:

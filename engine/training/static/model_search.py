@@ -14,6 +14,7 @@ from dryframe.engine.training.static.backtest import Backtest, run_backtest
 from dryframe.engine.training.static.columns import ColumnCatalogue, Design, Tap
 from dryframe.engine.training.static.compaction import compact
 from dryframe.engine.training.static.correction import fit_correction, weakened
+from dryframe.engine.training.static.effects import signal_effects
 from dryframe.engine.training.static.ensemble import fit_ensemble
 from dryframe.engine.training.static.export import CorrectedModel, write_networks
 from dryframe.engine.training.static.members import EnsembleSpec, Regressor
@@ -113,7 +114,8 @@ class ModelSearch:
         model, kept = compact(ensemble, self.typical_rows, self._signal, kept, self._signs != 0, error, self._seed)
         factors = bayes_factors(examples, [self._present, *designs.values()])
         main = self._with_correction(ensemble.held_out, model, self.catalogue.with_needs(kept))
-        return main._replace(curved=self._is_curved(model, kept, error)), ensemble.shares, factors
+        effects = signal_effects(self.catalogue, examples, model, ensemble, self.output_scaling().line()[1])
+        return main._replace(curved=self._is_curved(model, kept, error), effects=effects), ensemble.shares, factors
 
     def fit_fallback(self, main: CorrectedModel, omitted: list[int]) -> CorrectedModel:
         """Fit a model on the main one's columns, without those of the `omitted` signals."""

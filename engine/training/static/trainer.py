@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from dryframe.engine.analysis.evaluation.adequacy import constant_name
+from dryframe.engine.analysis.evaluation.adequacy import LAST_RESULT, constant_name
 from dryframe.engine.training.dataset import Dataset
+from dryframe.engine.training.diagnosis import Diagnosis, held_out_in
 from dryframe.engine.training.frame_parts import name_stem, rounded, scope_of, shortened_name
 from dryframe.engine.training.interface import FitResult, Progress, SoftSensor, TrainingTask
 from dryframe.engine.training.reports import Attempt, ValidationScores, verdict_sentence
@@ -15,6 +16,7 @@ from dryframe.engine.training.static import acceptance, batch_ends
 from dryframe.engine.training.static.backtest import Backtest
 from dryframe.engine.training.static.export import CorrectedModel, write_frame
 from dryframe.engine.training.static.model_search import ModelSearch
+from dryframe.kb.entries import Floats
 from dryframe.kb.schema.forms import digest, duration
 from dryframe.kb.schema.frame import Frame, FrameScope
 
@@ -63,6 +65,7 @@ def start_search(dataset: Dataset, outputs: int, result: FitResult) -> ModelSear
     for dryer in dataset.history.dryers():
         attempt = Attempt(_main_frame_name(dataset, outputs, dryer), dataset.output.name, [], None, dataset.shortfall())
         result.attempts.append(with_verdict(attempt, dataset, dryer))
+        result.diagnoses.append(diagnose(attempt, dataset, dryer, np.empty(0)))
     return None
 
 
@@ -80,6 +83,21 @@ def with_verdict(attempt: Attempt, dataset: Dataset, dryer: str) -> Attempt:
     constant, counts = constant_name(len(history.materials(rows))), (len(rows), dataset.results_given(dryer))
     return msgspec.structs.replace(
         attempt, verdict=verdict_sentence(subject, attempt, constant, output.symbol, *counts)
+    )
+
+
+def diagnose(attempt: Attempt, dataset: Dataset, dryer: str, estimates: Floats) -> Diagnosis:
+    """Diagnose the attempt at one dryer's main frame, given its held-out `estimates` of that dryer's lab results."""
+    history, scores = dataset.history, attempt.scores
+    diagnosis = Diagnosis.of(dryer, dataset.output, history.plan.timezone, attempt.fault)
+    if not scores or not scores.results:
+        return diagnosis
+    lab = dataset.lab.where(history.dryer_of(dataset.lab.row) == dryer)
+    return msgspec.structs.replace(
+        diagnosis,
+        error=scores.corrected,
+        baselines={LAST_RESULT: scores.last_lab, constant_name(len(history.materials(lab.row))): scores.constant},
+        held_out=held_out_in(history, lab.row, lab.time, lab.value, estimates),
     )
 
 
@@ -103,6 +121,15 @@ class _DryerFrames:
         fault = acceptance.main_fault(backtest, factors)
         attempt = Attempt(self.name, dataset.output.name, [], self._scores(backtest), fault, materials=scores)
         self._result.attempts.append(with_verdict(attempt, dataset, self._dryer))
+        cautions, (mean, std, _) = acceptance.cautions(backtest, factors), self._search.output_scaling().line()
+        self._result.diagnoses.append(
+            msgspec.structs.replace(
+                diagnose(attempt, dataset, self._dryer, mean + std * backtest.estimates),
+                cautions=[] if fault else cautions,
+                effects=[] if fault else list(main.effects),
+                lab_every=(round(backtest.narrowest_spacing), round(backtest.widest_spacing)),
+            )
+        )
         if fault:
             return False
         evidence = {
@@ -110,7 +137,7 @@ class _DryerFrames:
             "materials": dict(zip(materials.tolist(), counts.tolist(), strict=True)),
         }
         self._result.soft_sensors.append(SoftSensor(dataset, self._add_frame(attempt, main, evidence)))
-        dataset.notes += [note for note in acceptance.cautions(backtest, factors) if note not in dataset.notes]
+        dataset.notes += [note for note in cautions if note not in dataset.notes]
         return True
 
     def add_fallback(self, model: CorrectedModel, omitted: list[str], used: list[str], fault: str | None) -> None:

@@ -226,7 +226,7 @@ def test_fallbacks_that_a_new_training_does_not_renew_are_retired(tmp_path):
         (["--delay", "a"], "SIGNAL=DURATION"),
         (["--material", "Oat"], "Oats"),
         (["--applies-to", "DrumDryer"], "north is no DrumDryer"),
-        (["--from", "2030-01-01"], "No sample"),
+        (["--from", "2030-01-01"], "No part of the history"),
         (["--raises", "a", "--lowers", "a"], "both raise and lower"),
     ],
 )
