@@ -23,14 +23,14 @@ from dryframe.engine import Site
 from tests.benchmarks.workload import DRYFRAME, measured
 from tests.support.server import serve_command, tokens_of, until
 
-_READ = """
+READ = """
 import pandas
 history = pandas.read_csv("history.csv", parse_dates=["time"])
 lab = pandas.read_csv("lab.csv", parse_dates=["time", "reported"])
 """
-_SURVEY = _READ + "print(history.describe(), lab.describe(), history.time.diff().max(), (history.diff() == 0).mean())"
+SURVEY = "print(history.describe(), lab.describe(), history.time.diff().max(), (history.diff() == 0).mean())"
 _FIT = (
-    _READ
+    READ
     + """
 from sklearn import model_selection, neural_network, pipeline, preprocessing
 rows = pandas.merge_asof(lab, history, on="time").dropna()
@@ -58,6 +58,7 @@ class Feature(NamedTuple):
     command: str  # split at spaces, but for a last argument after " -- "
     python: Any = None  # takes the open site
     http: tuple | None = None  # method, path and body
+    console: tuple | None = None  # path below /console, and the fields of a form to post
     peer: str | None = None
     plant: str = "drum"
     rounds: int = 3
@@ -74,7 +75,7 @@ def features(middle):
     both, question = "history.csv --lab lab.csv", {"start": _START, "changes": [{"signals": _PLAN}]}
     described = [f"--{key} {n}={v}" for key, given in (("start", _START), ("set", _PLAN)) for n, v in given.items()]
     return [
-        Feature("init", f"--site scratch init {both} --timezone UTC", peer=_SURVEY),
+        Feature("init", f"--site scratch init {both} --timezone UTC", peer=READ + SURVEY),
         Feature("train", f"train drum {both} --activate", peer=_FIT, rounds=1),
         Feature("estimate", f"estimate drum {both}", rounds=1),
         Feature("verify", "verify", Site.verify, ("POST", "/v1/verify", {}), rounds=1),
@@ -82,7 +83,7 @@ def features(middle):
         Feature("trace", f"trace {middle}", lambda site: site.trace(middle), ("GET", f"/v1/estimates/{middle}", None)),
         Feature("report", "report drum --run 2", lambda site: site.report("drum", run=2)),
         Feature("backup", "backup scratch/copy.db", lambda site: site.backup("scratch/copy.db"), peer=_COPY),
-        Feature("check", f"check drum {both}", lambda site: site.check("drum", *files(site)), peer=_SURVEY),
+        Feature("check", f"check drum {both}", lambda site: site.check("drum", *files(site)), peer=READ + SURVEY),
         Feature("evaluate", f"evaluate drum {both}", lambda site: site.evaluate("drum", *files(site)), rounds=1),
         Feature("frames", "frames", Site.frames, ("GET", "/v1/frames", None)),
         Feature(
@@ -133,6 +134,9 @@ def timings(feature, site, server, clock):
         method, path, body = feature.http
         ask = lambda: server.engineer.request(method, path, json=body, timeout=600).raise_for_status()  # noqa: E731
         by_way["HTTP"] = seconds(ask, feature.rounds, time.perf_counter)
+    if feature.console:
+        by_way["console"] = seconds(lambda: server.console(*feature.console), feature.rounds, time.perf_counter)
+    print(feature.name, json.dumps(by_way), file=sys.stderr)
     return by_way
 
 
@@ -147,9 +151,7 @@ def measure(days, only, clock):
                 for feature in features(middle=days * 1440):
                     needed = feature.name.startswith("train") or feature.name == "estimate"
                     if feature.plant == plant and (needed or not only or feature.name in only):
-                        by_way = timings(feature, site, server, clock)
-                        print(days, feature.name, json.dumps(by_way), file=sys.stderr)
-                        yield feature.name, by_way
+                        yield feature.name, timings(feature, site, server, clock)
 
 
 def cell(sizes, name):
@@ -161,15 +163,20 @@ def cell(sizes, name):
     return " / ".join(f"{by_way['script'] / by_way['command']:.1f}×" for by_way in sizes if "script" in by_way)
 
 
-if __name__ == "__main__":
+def main(measure, days):
+    """Print a table of what `measure` yields for each size of history."""
     parser = argparse.ArgumentParser()
     parser.add_argument("--cpu", action="store_true")
-    parser.add_argument("--days", type=int, nargs="+", default=[10, 300])
+    parser.add_argument("--days", type=int, nargs="+", default=days)
     parser.add_argument("--only", nargs="+")
     options, table = parser.parse_args(), {}
-    for days in options.days:
-        for name, by_way in measure(days, options.only, processor_time if options.cpu else time.perf_counter):
+    for size in options.days:
+        for name, by_way in measure(size, options.only, processor_time if options.cpu else time.perf_counter):
             table.setdefault(name, []).append(by_way)
-    columns = "command", "Python", "HTTP", "script", "ratio"
+    columns = "command", "Python", "HTTP", "console", "script", "ratio"
     rows = [(name, *(cell(sizes, column) for column in columns)) for name, sizes in table.items()]
     print(tabulate(rows, (f"seconds for {' / '.join(map(str, options.days))} days", *columns), "github"))
+
+
+if __name__ == "__main__":
+    main(measure, [10, 300])

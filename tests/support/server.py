@@ -89,6 +89,21 @@ class Client:
             client.close()
 
 
+def console_page(client, site, path, form=None):
+    """Get a page of the console, or post a form and await its job, as a person with every role. Return the HTML."""
+    browser = client.nobody
+    if not browser.cookies:
+        site.accounts.add("visitor", ("operator", "engineer", "auditor"), None)
+        browser.cookies.set(f"dryframe-{browser.base_url.port}", site.accounts.admit("visitor"))
+        token = re.search(r'name="csrf-token" content="(\w+)"', browser.get("/console/account").text)[1]
+        browser.headers["x-csrf-token"] = token
+    answer = browser.request("GET" if form is None else "POST", f"/console{path}", data=form, timeout=600)
+    while "json" in answer.raise_for_status().headers["content-type"]:
+        assert "job" in answer.json(), answer.text
+        answer = browser.get(answer.json()["job"])
+    return answer.text
+
+
 @contextmanager
 def served(site, clock=None, address=None, tokens=None, **options):
     """Run all that `serve` does in a thread, and give a `Client`. That also has `live`, and `call(coroutine)`."""
