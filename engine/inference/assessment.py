@@ -1,8 +1,9 @@
 """Steps 2 to 4 of the drum paper for one frame on one segment: check its ranges, then run its model."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from dryframe.engine.inference.compiled_plan import CompiledFrame, CompiledPlan
 from dryframe.engine.inference.observation import Observation
 from dryframe.engine.inference.readings import why_unusable
 from dryframe.engine.inference.state import FrameMemory
-from dryframe.engine.models.bounds import Bounds, all_true
+from dryframe.engine.models.bounds import Bounds, all_true, any_true
 from dryframe.engine.models.doubt import Doubt, RangeDoubts, check_range, outside_limits
 from dryframe.engine.models.formula import evaluate
 from dryframe.engine.models.interface import OutputResult, SegmentContext
@@ -24,7 +25,7 @@ Rows = NDArray[np.intp]
 _NO_DOUBTS = RangeDoubts()
 
 
-class Eligibility(NamedTuple):
+class Eligibility(msgspec.Struct, frozen=True):
     """On which samples a frame may serve. A frame in range is also near; both are false where it was not needed."""
 
     in_range: Mask
@@ -44,7 +45,7 @@ class Eligibility(NamedTuple):
         return Eligibility(in_range & near, near, self.applies, self.doubts.joined(doubts))
 
 
-class Assessment(NamedTuple):
+class Assessment(msgspec.Struct, frozen=True):
     """What one frame makes of one segment, before any lab correction."""
 
     frame: CompiledFrame
@@ -95,7 +96,7 @@ def assess(
         memory = replace(memory or FrameMemory(), model_state=prediction.state)
         terms = np.vstack([terms, prediction.values])
         if needed is not None:
-            eligibility = eligibility._replace(in_range=eligibility.in_range & needed, near=eligibility.near & needed)
+            eligibility = replace(eligibility, in_range=eligibility.in_range & needed, near=eligibility.near & needed)
 
     raw = _on_every_sample(frame.to_site(prediction.values[frame.positions]), rows, len(eligibility.near))
     if not all_true(frame.possible.holds(raw)):
@@ -132,7 +133,7 @@ def why_not_applying(plan: CompiledPlan, assessed: Assessment, observed: Observa
 def why_not_in_range(plan: CompiledPlan, assessed: Assessment, observed: Observation, rows: Mask) -> Iterator[Doubt]:
     """Yield why a frame is only near on some of `rows`."""
     frame = assessed.frame
-    if (rows := rows & ~assessed.eligibility.in_range).any():
+    if any_true(rows := rows & ~assessed.eligibility.in_range):
         if not frame.definition.correction:
             yield from _farthest_input(plan, frame, observed, frame.range, Code.OUTSIDE_TRAINED_RANGE, rows)
         yield from assessed.eligibility.doubts.excursions
@@ -145,13 +146,15 @@ def _check_inputs(
 
     A frame with a lab correction only needs usable inputs here: `evidence` checks the ranges that it has learnt.
     """
-    in_range = np.logical_and.reduce(frame.range.holds(values))
+    inside = frame.range.holds(values)
+    everywhere = all_true(inside)
+    in_range = inside[0] if everywhere and len(inside) else np.logical_and.reduce(inside)
     applies = None
     if frame.when:
         named = {term.name: term.conversion(observed.readings.values[term.source]) for term in frame.conditions}
         applies = np.broadcast_to(np.abs(evaluate(frame.when, named)) > 0, in_range.shape)
         needed = applies if needed is None else needed & applies
-    if (everywhere := all_true(in_range)) and needed is None:
+    if everywhere and needed is None:
         return Eligibility(in_range, in_range), None
     if frame.definition.correction:
         in_range = np.logical_and.reduce(values == values)
@@ -159,7 +162,7 @@ def _check_inputs(
     if needed is not None:
         near &= needed
     wild = frame.wild(values) if frame.filter_memory and not everywhere else None
-    return Eligibility(in_range & near, near, applies), wild if wild is not None and wild.any() else None
+    return Eligibility(in_range & near, near, applies), wild if wild is not None and any_true(wild) else None
 
 
 def _advance_computed(
@@ -205,7 +208,7 @@ def _check_watches(plan: CompiledPlan, frame: CompiledFrame, observed: Observati
     excursions: list[Doubt] = []
     for watch, bounds in frame.watches:
         values = observed.readings.values[watch.source]
-        if not (inside := bounds.holds(values)[0]).all():
+        if not all_true(inside := bounds.holds(values)[0]):
             about = {"name": watch.name, "unit": plan.variables[watch.source].symbol, "frame": frame.name}
             excursions += outside_limits(Code.OUTSIDE_WATCHED_RANGE, values, watch.range, ~inside, **about)
     return RangeDoubts((), tuple(excursions))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from msgspec.structs import replace
 
 from dryframe.engine.inference.compiled_plan import CompiledFrame, CompiledPlan
 from dryframe.engine.inference.outcome import HIGH, LOW, Outcome
@@ -52,7 +53,8 @@ def widened(served: ServedValues, output: int, values: Floats, deviations: Float
         above, below = (frame.to_site(frame.model.steady(inputs + side * shift)[frame.positions]) for side in (1, -1))
         squares += np.nan_to_num((above[outlet] - below[outlet]) / 2) ** 2
     reach = np.sqrt(squares)
-    return served._replace(
+    return replace(
+        served,
         low=np.minimum(served.low, np.maximum(served.value - reach, frame.possible.low[outlet])),
         high=np.maximum(served.high, np.minimum(served.value + reach, frame.possible.high[outlet])),
     )

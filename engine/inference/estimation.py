@@ -1,7 +1,6 @@
 """Estimating every output on one segment: assess the candidates, select among them, correct, and grade."""
 
-from typing import NamedTuple
-
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -15,11 +14,11 @@ from dryframe.engine.inference.observation import Observation
 from dryframe.engine.inference.outcome import Outcome, decide
 from dryframe.engine.inference.quality import ServedValues
 from dryframe.engine.inference.state import FrameMemory, Selection, State
-from dryframe.engine.models.bounds import all_true
+from dryframe.engine.models.bounds import all_true, any_true
 from dryframe.kb.entries import Mask
 
 
-class Estimation(NamedTuple):
+class Estimation(msgspec.Struct, frozen=True):
     """The estimates of one segment."""
 
     observed: Observation  # with every output's estimates among its values
@@ -35,8 +34,10 @@ def estimate(plan: CompiledPlan, state: State, observed: Observation, thorough: 
         name = plan.stored.outputs[output].name
         assessed = candidates.assess_ranking(observed, output, outcomes)
         chosen, shares = candidates.select(assessed, name, len(observed.segment.time))
-        served = [candidates.serve(observed, output, outcomes, assessed[rank], rows) for rank, rows in shares]
-        judged = [(given, quality.judge(plan, observed, output, given, state.sensors.replaced)) for given in served]
+        judged = []
+        for rank, rows in shares:
+            served = candidates.serve(observed, output, outcomes, assessed[rank], rows)
+            judged.append((served, quality.judge(plan, observed, output, served, state.sensors.replaced)))
         outcomes[output] = outcome = decide(plan, observed, output, assessed, chosen, judged, candidates.evidence)
         observed = observed.with_estimate(len(plan.stored.signals) + output, outcome.value)
         if (last := chosen.item(-1)) >= 0:
@@ -69,7 +70,7 @@ class _Candidates:
                 assessed.append(self._assessed[frame.id])
                 if frame is not ranking[-1] and wanted and not self._thorough:
                     needed = ~self._established[frame.id] if needed is None else needed & ~self._established[frame.id]
-                    wanted = bool(needed.any())
+                    wanted = any_true(needed)
         return assessed
 
     def select(
@@ -78,8 +79,10 @@ class _Candidates:
         """Choose a frame for each of `count` samples. Also gives each chosen frame's rank with its samples."""
         if not assessed:
             return np.full(count, -1, np.intp), []
-        previous = self._before.serving.get(output)
-        holder = next((rank for rank, candidate in enumerate(assessed) if candidate.frame.id == previous), -1)
+        previous, holder = self._before.serving.get(output), -1
+        for rank, candidate in enumerate(assessed):
+            if candidate.frame.id == previous:
+                holder = rank
         if holder <= 0 and all_true(assessed[0].eligibility.in_range):  # the usual case needs no choosing
             return np.zeros(count, np.intp), [(0, None)]
         hesitates = self._plan.stored.switch_after > 1
@@ -121,7 +124,7 @@ class _Candidates:
         shared = source.computed if source else None
         memory, assessed = assess(plan, frame, self.memories.get(frame.id), observed, needed, deviations, shared)
         if frame.feeders:
-            assessed = assessed._replace(doubts=assessed.doubts + chaining.input_doubts(plan, frame, outcomes))
+            assessed = replace(assessed, doubts=assessed.doubts + chaining.input_doubts(plan, frame, outcomes))
         known = NO_EVIDENCE
         if source:
             assessed, known = evidence.of_sharing(assessed, source, self.evidence[source.frame.id], observed)
@@ -134,6 +137,6 @@ class _Candidates:
             self.memories[frame.id] = memory
         self._assessed[frame.id], self._established[frame.id] = assessed, assessed.eligibility.in_range
         if (switch_after := plan.stored.switch_after) > 1:
-            streak = selection.streak(assessed.eligibility.in_range, self._before.streaks.get(frame.id, 0))
-            self._established[frame.id] = streak >= switch_after
-            self.streaks[frame.id] = min(streak.item(-1), switch_after)
+            self._established[frame.id], self.streaks[frame.id] = selection.established(
+                assessed.eligibility.in_range, self._before.streaks.get(frame.id, 0), switch_after
+            )

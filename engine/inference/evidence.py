@@ -4,8 +4,8 @@ This comes before selection, since the learnt ranges decide where the frame may 
 """
 
 from itertools import groupby
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -17,7 +17,7 @@ from dryframe.engine.inference.correction.memory import InputSnapshot
 from dryframe.engine.inference.correction.results import Period, corrections_in_force
 from dryframe.engine.inference.observation import Observation
 from dryframe.engine.inference.state import FrameMemory
-from dryframe.engine.models.bounds import all_true
+from dryframe.engine.models.bounds import all_true, any_true
 from dryframe.kb.entries import Floats, Mask, Times
 
 _UPSET_EFFECT = 3.0  # usual errors of extrapolation, from which a corrected frame is in an upset
@@ -25,13 +25,13 @@ _UPSET_WIDTHS = 0.15  # of a range past what is tolerated, from which any other 
 _LARGEST_UPSET = 20.0  # so that three time constants end any upset of a corrected frame
 
 
-class Evidence(NamedTuple):
+class Evidence(msgspec.Struct, frozen=True):
     """What is known of a frame on each sample of a segment, besides its own output."""
 
     upset: Floats | None = None  # what is left of one, where 1 is the least that matters
     # The rest is of a frame with a lab correction.
-    snapshots: dict[int, InputSnapshot] = {}  # noqa: RUF012
-    periods: dict[int, list[Period]] = {}  # by the plan's output; of the source, for one that shares  # noqa: RUF012
+    snapshots: dict[int, InputSnapshot] = {}
+    periods: dict[int, list[Period]] = {}  # by the plan's output; of the source, for one that shares
     ranged: Floats | None = None  # its ranged quantities, if any is outside its trained range
     effect: Floats | None = None  # of extrapolating beyond the learnt ranges, in usual errors
     beyond: Mask | None = None  # [ranged quantity, sample]: what it is out of range for
@@ -63,7 +63,7 @@ def of_corrected(
     assessed, evidence = _within_ranges(assessed, assessed.computed, observed, Evidence(None, snapshots, periods))
     sizes = None if evidence.effect is None else np.minimum(evidence.effect / _UPSET_EFFECT, _LARGEST_UPSET)
     memory, left = _recover(memory, assessed, observed, sizes, frame.corrector.recovery or frame.filter_memory)
-    return replace(memory, snapshots=snapshots, last=last), assessed, evidence._replace(upset=left, moved=moved)
+    return replace(memory, snapshots=snapshots, last=last), assessed, replace(evidence, upset=left, moved=moved)
 
 
 def of_sharing(
@@ -73,7 +73,7 @@ def of_sharing(
     shared = assessed.frame.shared_features
     assert shared
     computed = None if source.computed is None else source.computed[shared.computed]
-    return _within_ranges(assessed, computed, observed, theirs._replace(ranged=None, effect=None, beyond=None))
+    return _within_ranges(assessed, computed, observed, replace(theirs, ranged=None, effect=None, beyond=None))
 
 
 def _within_ranges(
@@ -82,15 +82,15 @@ def _within_ranges(
     """A frame with several outputs learns its ranges from the results of the first."""
     ranges = assessed.frame.corrector.ranges
     values = ranges.values(observed.readings.values, computed)
-    if not ((values < ranges.trained.low) | (values > ranges.trained.high)).any():
+    if not any_true((values < ranges.trained.low) | (values > ranges.trained.high)):
         return assessed, evidence
     runs = groupby(next(iter(evidence.periods.values())), key=lambda period: id(period.state.confirmations))
     learnt = [(run[0].start, run[-1].end, run[0].state.confirmations) for run in (list(run) for _, run in runs)]
     check, eligibility = ranges.check(values, learnt), assessed.eligibility
     # Its reasons come ahead of those about an output that it gave from such inputs.
-    eligibility = eligibility.narrowed(check.doubts)._replace(doubts=check.doubts.joined(eligibility.doubts))
-    evidence = evidence._replace(ranged=values, effect=check.effect, beyond=check.beyond)
-    return assessed._replace(eligibility=eligibility), evidence
+    eligibility = replace(eligibility.narrowed(check.doubts), doubts=check.doubts.joined(eligibility.doubts))
+    evidence = replace(evidence, ranged=values, effect=check.effect, beyond=check.beyond)
+    return replace(assessed, eligibility=eligibility), evidence
 
 
 def _recover(

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -18,7 +17,7 @@ _RECENT = 256  # results remembered of each name
 DueResults = Sequence[tuple[int, LabResult]]  # each with the sample from which it takes effect
 
 
-class LabDelivery(NamedTuple):
+class LabDelivery(msgspec.Struct, frozen=True):
     """The lab results that bear on one segment."""
 
     earlier: tuple[LabResult, ...]  # in effect before the first sample

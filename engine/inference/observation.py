@@ -1,7 +1,6 @@
 """The stages that come before any frame: lab results that fall due, the sensor checks, and whether the dryer runs."""
 
-from typing import NamedTuple
-
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -15,7 +14,7 @@ from dryframe.engine.inference.state import State
 from dryframe.kb.entries import Floats, Mask
 
 
-class Observation(NamedTuple):
+class Observation(msgspec.Struct, frozen=True):
     """All that is known of the dryer on one segment. It is the input of every later stage."""
 
     segment: Segment
@@ -31,10 +30,9 @@ class Observation(NamedTuple):
 
     def with_estimate(self, variable: int, estimate: Floats) -> "Observation":
         """The same observation with an output's estimates among its values, for the frames and rules that read it."""
-        given, values, faults = self.readings
-        values = values.copy()
+        values = self.readings.values.copy()
         values[variable] = estimate
-        return Observation(self.segment, self.lab, Readings(given, values, faults), self.stopped, self.status)
+        return replace(self, readings=replace(self.readings, values=values))
 
 
 def observe(plan: CompiledPlan, state: State, segment: Segment) -> tuple[State, Observation]:

@@ -1,13 +1,13 @@
 """Whether the dryer is running and has settled. Otherwise a network gives a confident, meaningless number."""
 
-from typing import NamedTuple
-
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
 from dryframe.engine.inference.compiled_plan import CompiledPlan
 from dryframe.engine.inference.readings import Readings, why_unusable
 from dryframe.engine.inference.state import Operation
+from dryframe.engine.models.bounds import any_true
 from dryframe.engine.models.doubt import Doubt
 from dryframe.engine.models.formula import evaluate
 from dryframe.kb.entries import Floats, InvalidPeriod, Mask, Times
@@ -18,14 +18,14 @@ _MOST_INVALID = 64  # periods remembered
 _NEVER = np.iinfo(np.int64).min // 2
 
 
-class RunningCheck(NamedTuple):
+class RunningCheck(msgspec.Struct, frozen=True):
     """The dryer's `running` condition on a segment."""
 
     truth: Floats | None = None  # 1, 0 or NaN for unknown; None if the dryer has no such condition
     stopped: Mask | None = None  # None for nowhere
 
 
-class OperatingStatus(NamedTuple):
+class OperatingStatus(msgspec.Struct, frozen=True):
     """On which samples of a segment the dryer's state allows a value, and a good one."""
 
     active: Mask | None = None  # where a value may be given; None for everywhere
@@ -82,7 +82,7 @@ def _unknown(plan: CompiledPlan, readings: Readings, running: RunningCheck) -> M
     unknown = np.isnan(truth)
     if running.stopped is not None:
         unknown &= ~running.stopped
-    return unknown if unknown.any() else None
+    return unknown if any_true(unknown) else None
 
 
 def _why_unknown(plan: CompiledPlan, readings: Readings, unknown: Mask) -> list[Doubt]:

@@ -1,8 +1,8 @@
 """Step 5 of the drum paper: one output's value, quality and reason on each sample, as they are journalled."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +13,7 @@ from dryframe.engine.inference.observation import Observation
 from dryframe.engine.inference.quality import Judgement, ServedValues
 from dryframe.engine.inference.segment import Segment
 from dryframe.engine.inference.selection import Choice
+from dryframe.engine.models.bounds import any_true
 from dryframe.engine.models.doubt import Doubt
 from dryframe.kb.entries import Floats, Mask
 from dryframe.kb.reasons import Code, Reason, sentence, stored_values, worded
@@ -21,7 +22,7 @@ from dryframe.kb.records import BAD, GOOD, NUMBERS, QUALITIES, UNCERTAIN, Estima
 VALUE, RAW, LOW, HIGH, CITED = map(NUMBERS.index, ("value", "raw", "low", "high", "cited"))
 
 
-class Grade(NamedTuple):
+class Grade(msgspec.Struct, frozen=True):
     """The frame, quality and reason that some samples share."""
 
     frame: str | None
@@ -29,7 +30,7 @@ class Grade(NamedTuple):
     reason: Reason | None = None
 
 
-class Outcome(NamedTuple):
+class Outcome(msgspec.Struct, frozen=True):
     """One output's estimates on one segment."""
 
     assessed: Sequence[Assessment]  # as much of the output's ranking as was needed
@@ -70,24 +71,28 @@ def decide(
     numbers = np.empty((len(NUMBERS), len(chosen)))
     numbers.fill(np.nan)
     outcome = Outcome(assessed, chosen, numbers, np.zeros(len(chosen), np.intp), [], served, evidence)
-    if (not served or served[0][0].rows is not None) and (unserved := chosen < 0).any():
+    if (not served or served[0][0].rows is not None) and any_true(unserved := chosen < 0):
         _grade_unserved(plan, observed, output, outcome, unserved)
     for given, judgement in served:
         for index, values in ((VALUE, given.value), (RAW, given.raw), (LOW, given.low), (HIGH, given.high)):
-            if values is not None:
-                np.copyto(numbers[index], values, where=True if given.rows is None else given.rows)
+            if values is not None and given.rows is None:
+                numbers[index] = values
+            elif values is not None:
+                np.copyto(numbers[index], values, where=given.rows)
         _grade_served(outcome, given, judgement.doubts)
     return outcome
 
 
 def as_estimates(plan: CompiledPlan, segment: Segment, outcomes: Mapping[int, Outcome]) -> Estimates:
     """The outcomes of all of the plan's outputs as rows, in order of time and then of the outputs."""
-    spans, labels, ordered = segment.block.spans, [], [outcomes[index] for index in range(len(outcomes))]
-    for output, outcome in zip(plan.stored.outputs, ordered, strict=True):
+    spans, labels, ordered = segment.block.spans, [], []
+    for index, output in enumerate(plan.stored.outputs):
+        ordered.append(outcomes[index])
         words = output.name, output.unit, output.basis, segment.material, segment.batch, spans[0].lot
-        for frame, quality, reason in outcome.grades:
+        for grade in outcomes[index].grades:
+            reason = grade.reason
             why = (sentence(reason), reason.code, stored_values(reason)) if reason else ("", None, None)
-            labels.append(Label(*words, frame, QUALITIES[quality], *why))
+            labels.append(Label(*words, grade.frame, QUALITIES[grade.quality], *why))
     time, label, numbers = segment.time, ordered[0].grade, ordered[0].numbers
     if len(ordered) > 1:
         offsets = np.cumsum([0, *(len(outcome.grades) for outcome in ordered[:-1])])
@@ -105,7 +110,7 @@ def _grade_served(outcome: Outcome, given: ServedValues, doubts: list[Doubt]) ->
     assessed, rows = given.assessed, given.rows
     if rows is not None or doubts:
         rows = assessed.eligibility.near if rows is None else rows
-        if not (rows := _grade(outcome, rows, assessed.frame.id, UNCERTAIN, doubts)).any():
+        if not any_true(rows := _grade(outcome, rows, assessed.frame.id, UNCERTAIN, doubts)):
             return
         outcome.grade[rows] = len(outcome.grades)
     outcome.grades.append(Grade(assessed.frame.id, GOOD))
@@ -127,7 +132,7 @@ def _grade_unserved(plan: CompiledPlan, observed: Observation, output: int, outc
 
 def _grade(outcome: Outcome, rows: Mask, frame: str | None, quality: int, doubts: Iterable[Doubt]) -> Mask:
     """Give each of `rows` the first reason that holds for it, and return those left without one."""
-    if not rows.any():
+    if not any_true(rows):
         return rows
     for doubt in doubts:
         if len(places := (hit := rows & doubt.rows).nonzero()[0]):
@@ -135,6 +140,6 @@ def _grade(outcome: Outcome, rows: Mask, frame: str | None, quality: int, doubts
             outcome.grades.append(Grade(frame, quality, doubt.reason))
             if doubt.cited is not None:
                 outcome.numbers[CITED][places] = doubt.cited[places]
-            if not np.count_nonzero(rows := rows ^ hit):
+            if not any_true(rows := rows ^ hit):
                 break
     return rows

@@ -7,8 +7,8 @@ lab correction.
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
 from dryframe.engine.inference.assessment import Assessment, why_not_in_range
@@ -17,6 +17,7 @@ from dryframe.engine.inference.correction.memory import CorrectionState
 from dryframe.engine.inference.correction.results import Period, periods
 from dryframe.engine.inference.evidence import Evidence
 from dryframe.engine.inference.observation import Observation
+from dryframe.engine.models.bounds import any_true
 from dryframe.engine.models.doubt import Doubt
 from dryframe.engine.models.interface import Z90
 from dryframe.kb.entries import Floats, Mask
@@ -62,7 +63,7 @@ _ERROR_WORTH_A_RESULT = 1.5  # likewise
 _BETWEEN_REQUESTS = microseconds("30min")  # at least, from a result to asking for the next; or half a usual interval
 
 
-class ServedValues(NamedTuple):
+class ServedValues(msgspec.Struct, frozen=True):
     """What the chosen frame gives for one output. Arrays have one value a sample of the segment."""
 
     assessed: Assessment
@@ -78,7 +79,7 @@ class ServedValues(NamedTuple):
     impossible: Mask | None = None  # where the correction was cut off at a physical limit
 
 
-class Judgement(NamedTuple):
+class Judgement(msgspec.Struct, frozen=True):
     """The doubts about served values, and what the rules are told of them."""
 
     doubts: list[Doubt]  # in order of precedence
@@ -100,7 +101,7 @@ def judge(
     if served.periods or (replaced and not assessed.frame.model.stateful):
         shared = ((_step_reason(state, name), start, end) for start, end, state in steps)
         doubts += _joined(chain(_about_lab(observed, name, served, replaced), shared), len(served.value))
-    if served.expected_error is not None and (large := served.expected_error > _LARGEST_ERROR).any():
+    if served.expected_error is not None and any_true(large := served.expected_error > _LARGEST_ERROR):
         doubts.append(Doubt(large, Code.ERROR_TOO_LARGE(frame=assessed.frame.name)))
     doubts += observed.status.doubts
     if served.periods:
@@ -216,7 +217,7 @@ def _flags(observed: Observation, served: ServedValues, doubts: list[Doubt], ste
     for doubt in doubts:
         if doubt.reason.code in _SETTLED_BY_A_RESULT:
             wanted = doubt.rows if wanted is None else wanted | doubt.rows
-    wanted = wanted.copy() if wanted is not None and wanted.any() else None
+    wanted = wanted.copy() if wanted is not None and any_true(wanted) else None
     for start, end, state in served.periods:
         surprised = state.suspect is not None or (state.disagrees and bool(state.explanation))
         kinds = {

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
-from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
@@ -44,7 +44,7 @@ _PLAIN_FAULTS = {
 }
 
 
-class Readings(NamedTuple):
+class Readings(msgspec.Struct, frozen=True):
     """A segment's readings after the sensor checks, in the site's units."""
 
     given: Floats  # [signal, sample] as read, or as held from the lab

@@ -5,15 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from dryframe.engine.models.bounds import all_true
 from dryframe.kb.entries import Mask
 
 Choice = NDArray[np.intp]
 
 
-def streak(in_range: Mask, before: int) -> Choice:
-    """For each sample, how many in a row have been in range, this one included."""
+def established(in_range: Mask, before: int, switch_after: int) -> tuple[Mask, int]:
+    """Where a frame has been in range for `switch_after` samples in a row, and its streak after the last, up to that.
+
+    `before` is its streak before the first sample.
+    """
+    if before >= switch_after and all_true(in_range):
+        return in_range, switch_after
     places = np.arange(1, len(in_range) + 1)
-    return places - np.maximum.accumulate(np.where(in_range, -before, places))
+    streak = places - np.maximum.accumulate(np.where(in_range, -before, places))
+    return streak >= switch_after, min(streak.item(-1), switch_after)
 
 
 def first(masks: Sequence[Mask], otherwise: Choice) -> Choice:

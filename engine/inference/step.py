@@ -1,7 +1,6 @@
 """The engine as a pure function. It reads no clock, and gives the same results however samples are cut into blocks."""
 
-from typing import NamedTuple
-
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -34,7 +33,7 @@ from dryframe.kb.entries import (
 from dryframe.kb.records import Estimates, Event, Records
 
 
-class Inference(NamedTuple):
+class Inference(msgspec.Struct, frozen=True):
     """All that the engine made of one block of samples."""
 
     estimations: list[Estimation]  # one for each segment
@@ -75,7 +74,7 @@ def _step(plan: CompiledPlan, state: State, entry: Entry) -> tuple[State, Record
     match entry:
         case Samples():
             state, inference = infer(plan, state, entry.block)
-            parts = [as_estimates(plan, observed.segment, outcomes) for observed, outcomes in inference.estimations]
+            parts = [as_estimates(plan, part.observed.segment, part.outcomes) for part in inference.estimations]
             return state, Records(Estimates.join(parts), tuple(inference.events))
         case Lab():
             memory, events = lab.receive(state.lab, entry.results)

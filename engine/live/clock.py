@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from typing import NamedTuple
+
+import msgspec
 
 from dryframe.engine.times import present
 
@@ -26,7 +27,7 @@ class Clock:
         await asyncio.sleep(length / 1e6)
 
 
-class ClockReading(NamedTuple):
+class ClockReading(msgspec.Struct, frozen=True):
     """The time by the system's clock, and what it would be without a large step ahead that is still in doubt."""
 
     wall: int

@@ -2,8 +2,9 @@
 
 from asyncio import Future
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
+
+import msgspec
 
 from dryframe.engine.audit.estimates import Estimate
 from dryframe.engine.inference.advice.stage import may_advise
@@ -20,6 +21,7 @@ from dryframe.kb.entries import Entry, Samples
 from dryframe.kb.journal.reading import RunInfo
 from dryframe.kb.journal.writing import Pending
 from dryframe.kb.plan.stored import Plan
+from dryframe.kb.records import Event
 from dryframe.ontology.refusal import Refused
 
 # While the clock is behind the last sample, time goes on at this rate. Filters and delays keep working, and the
@@ -38,8 +40,7 @@ class Overlap(NamedTuple):
     run: RunInfo
 
 
-@dataclass(slots=True)
-class QueuedRequest:
+class QueuedRequest(msgspec.Struct, eq=False):
     """Samples to estimate, or entries to record. The writer sets `outcome`."""
 
     dryer: str
@@ -53,7 +54,7 @@ class QueuedRequest:
     outcome: Answer | Update | Overlap | Exception | None = None
 
 
-class LastSample(NamedTuple):
+class LastSample(msgspec.Struct, frozen=True):
     """A dryer's newest sample, and when it was received by the wall clock and by the monotonic clock."""
 
     row: CheckedSample
@@ -65,7 +66,7 @@ class LastSample(NamedTuple):
         return self.row.time + 1 + monotonic - self.received
 
 
-class _Draft(NamedTuple):
+class _Draft(msgspec.Struct, frozen=True):
     """Entries that await their commit."""
 
     requests: list[tuple[QueuedRequest, int]]  # each with its number of samples
@@ -149,19 +150,21 @@ class DryerSession:
         """Answer the requests, whose entries are now durable."""
         zone, outputs = self.plan.stored.timezone, len(self.plan.stored.outputs)
         update = Update(self.info.dryer, [], [], [], len(self.pendings))
-        for requests, pendings, state in self._drafts:
+        for draft in self._drafts:
             estimates: list[Estimate] = []
-            for pending in pendings:
+            events: list[Event] = []
+            for pending in draft.pendings:
                 estimates += list_estimates(pending.records.estimates, pending.first_id, self.info, zone)
-            events = public_events(event for pending in pendings for event in pending.records.events)
+                events += pending.records.events
+            events = events and public_events(events)
             changes = changes_in(events, self.info, zone) if events else []
             start = 0
-            for request, samples in requests:
+            for request, samples in draft.requests:
                 if samples:
-                    request.outcome = Answer(estimates[start : start + samples * outputs], self.advisories(state))
+                    request.outcome = Answer(estimates[start : start + samples * outputs], self.advisories(draft.state))
                     start += samples * outputs
                 else:
-                    request.outcome = Update(update.dryer, estimates, changes, events, len(pendings))
+                    request.outcome = Update(update.dryer, estimates, changes, events, len(draft.pendings))
             update.estimates.extend(estimates)
             update.changes.extend(changes)
             update.events.extend(events)

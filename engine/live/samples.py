@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from functools import lru_cache
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -35,7 +34,7 @@ class Sample(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     stale: tuple[str, ...] = ()  # signals that it has not read lately
 
 
-class CheckedSample(NamedTuple):
+class CheckedSample(msgspec.Struct, frozen=True):
     """A checked sample, in the order of a plan's signals."""
 
     time: int
@@ -87,14 +86,17 @@ def check_sample(plan: CompiledPlan, sample: Sample, time: int) -> CheckedSample
 
 def block_of(rows: Sequence[CheckedSample]) -> Block:
     """Gather checked samples into a block."""
-    times, readings, flags, labels = zip(*rows, strict=True)
-    spans = [SampleLabels(row, *label) for row, label in enumerate(labels) if not row or label != labels[row - 1]]
-    marks = None
-    if any(flags):
-        marks = np.array([sample_flags or [0] * len(readings[0]) for sample_flags in flags], np.uint8).T.copy()
-    return Block(
-        time=np.array(times, np.int64), readings=np.array(readings, float).T.copy(), flags=marks, spans=tuple(spans)
-    )
+    times, readings, flags, spans = [], [], None, []
+    for index, row in enumerate(rows):
+        times.append(row.time)
+        readings.append(row.readings)
+        if row.flags:
+            flags = np.zeros((len(row.flags), len(rows)), np.uint8) if flags is None else flags
+            flags[:, index] = row.flags
+        if not index or row.labels != rows[index - 1].labels:
+            spans.append(SampleLabels(index, *row.labels))
+    by_signal = np.array(readings, float, order="F").T
+    return Block(time=np.array(times, np.int64), readings=by_signal, flags=flags, spans=tuple(spans))
 
 
 def checked_time(when: datetime, zone: str, clock: int) -> int:

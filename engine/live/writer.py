@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+
+import msgspec
 
 from dryframe.engine.inference.compiled_plan import CompiledPlan
 from dryframe.engine.inference.state import State
@@ -29,7 +30,7 @@ _OPENING_TIME = 0.05  # s of a turn that go to taking up dryers for which nothin
 log = logging.getLogger("dryframe")
 
 
-class CommittedUpdate(NamedTuple):
+class CommittedUpdate(msgspec.Struct, frozen=True):
     """What a commit added to a dryer's run, and the dryer's state after it."""
 
     update: Update

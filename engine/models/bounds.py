@@ -18,6 +18,11 @@ def all_true(mask: Mask) -> bool:
     return 0 not in mask.tobytes()
 
 
+def any_true(mask: Mask) -> bool:
+    """The same as `mask.any()`, and as cheap as `all_true`."""
+    return 1 in mask.tobytes()
+
+
 class Bounds:
     """A low and a high limit for each of several quantities, ends included. A NaN is outside."""
 

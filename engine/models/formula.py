@@ -15,7 +15,7 @@ from dryframe.kb.entries import Floats
 from dryframe.kb.schema.formula import COMPARISONS, LOGIC, Formula, FunctionCall, Term, names_in
 
 Values = Mapping[str, Floats | float]
-Computation = Callable[[Values], Any]
+Computation = Callable[[Any], Any]
 
 # These need not guard against NaN or infinity: such an argument makes the result unknown whatever they return.
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -58,7 +58,7 @@ _TOLERANT: dict[str, Callable[..., Any]] = {
 
 
 def evaluate(formula: Formula, values: Values) -> Floats | float:
-    """A new array, finite or NaN, from `values` that hold argument of the formula's names; a float if it has none."""
+    """A new array, finite or NaN, from `values` that hold each of the formula's names; a float if it has none."""
     result: Floats | float = computation(formula)(values)
     return result
 
@@ -83,40 +83,47 @@ def is_truth(term: Term) -> bool:
 @lru_cache(maxsize=4096)
 def computation(formula: Formula) -> Computation:
     """The formula as a function of its names' values. Given floats and no array, it gives a float."""
-    with np.errstate(all="ignore"):
-        return _closure(formula.tree if is_truth(formula.tree) else FunctionCall("finite", (formula.tree,)))
+    return compiled(formula, {name: operator.itemgetter(name) for name in formula.names})
 
 
-def _closure(term: Term) -> Computation:
+@np.errstate(all="ignore")
+def compiled(formula: Formula, getters: Mapping[str, Computation]) -> Computation:
+    """The formula as a function of any one argument, from which `getters` take the value of each name."""
+    return _closure(formula.tree if is_truth(formula.tree) else FunctionCall("finite", (formula.tree,)), getters)
+
+
+def _closure(term: Term, getters: Mapping[str, Computation]) -> Computation:
     if isinstance(term, str):
-        return operator.itemgetter(term)
+        return getters[term]
     if not isinstance(term, FunctionCall):
         return lambda _: term
-    compute = _application(term)
+    compute = _application(term, getters)
     if names_in(term):
         return compute
     constant = float(compute({}))
     return lambda _: constant
 
 
-def _application(term: FunctionCall) -> Computation:
+def _application(term: FunctionCall, getters: Mapping[str, Computation]) -> Computation:
     arguments = term.arguments
     if term.function in LOGIC:
         arguments = tuple(
             argument if is_truth(argument) else FunctionCall("!=", (argument, 0.0)) for argument in arguments
         )
-    parts = [_closure(argument) for argument in arguments]
+    parts = [_closure(argument, getters) for argument in arguments]
     if term.function in _TOLERANT:
         tolerant = _TOLERANT[term.function]
+        if len(parts) == 2:
+            return lambda values: tolerant(parts[0](values), parts[1](values))
         return lambda values: tolerant(*[part(values) for part in parts])
     function = (FUNCTIONS | _OPERATORS)[term.function]
     doubtful = [place for place, argument in enumerate(arguments) if not isinstance(argument, float)]
 
-    def strict_pair(values: Values) -> Any:
+    def strict_pair(values: Any) -> Any:
         left, right = parts[0](values), parts[1](values)
         return function(left, right) + (left * 0.0 + right * 0.0)
 
-    def strict(values: Values) -> Any:
+    def strict(values: Any) -> Any:
         given = [part(values) for part in parts]
         result = function(*given)
         for place in doubtful:

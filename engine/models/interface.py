@@ -55,7 +55,7 @@ class SegmentContext(NamedTuple):
     known_before: Callable[[int], list[OutputResult]]  # the results that stand just before a sample
 
 
-class ModelOutput(NamedTuple):
+class ModelOutput(msgspec.Struct, frozen=True):
     """What a model gives for the samples that it was run on."""
 
     values: Floats  # [output, sample]

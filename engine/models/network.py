@@ -9,6 +9,7 @@ from dryframe.kb.entries import Floats
 from dryframe.kb.schema.frame import EnsembleMember, Frame, Layer, Normalize
 
 _CHUNK = 384  # samples at a time, so that a layer's values stay in the processor's cache
+_ZERO = np.zeros(())  # numpy would convert a float anew for each sample
 
 Stage = Callable[[Floats], Floats]
 
@@ -26,7 +27,7 @@ def _sigmoid(x: Floats) -> Floats:
 
 ACTIVATIONS: dict[str, Stage] = {  # each works in place
     "linear": lambda x: x,
-    "relu": lambda x: np.maximum(x, 0.0, out=x),
+    "relu": lambda x: np.maximum(x, _ZERO, out=x),
     "tanh": lambda x: np.tanh(x, out=x),
     "sigmoid": _sigmoid,
 }

@@ -159,4 +159,4 @@ def merged(entries: Iterable[Entry]) -> Iterator[Entry]:
 
 
 def _size(entry: Entry) -> int:
-    return len(entry.block) if isinstance(entry, Samples) else 1
+    return len(entry.block.time) if isinstance(entry, Samples) else 1

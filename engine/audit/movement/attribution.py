@@ -10,6 +10,7 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from dryframe.engine.audit.movement.period import EstimatedSegment, Period
 from dryframe.engine.inference import chaining
@@ -133,14 +134,15 @@ def _recurrent_value(period: Period, first: int, last: int) -> Callable[[Release
 
     def value(released: Released) -> float:
         memory, reached = period.parts[period.place(first)[0]].memories.get(serving.frame.id), np.nan
-        for (plan, _, (observed, outcomes), output), own in _segments(period, first, last):
+        for (plan, _, estimation, output), own in _segments(period, first, last):
+            observed, outcomes = estimation.observed, estimation.outcomes
             frame = next(ran.frame for ran in outcomes[output].assessed if ran.frame.id == serving.frame.id)
             values = observed.readings.values.copy()
             for place, binding in enumerate(frame.bound.inputs):
                 if place not in released:
                     values[binding.source, own] = binding.conversion.inverse()(before[place])
-            known = observed.lab._replace(due=[due for due in observed.lab.due if due[0] < own.start])
-            supposed = observed._replace(readings=observed.readings._replace(values=values), lab=known)
+            known = replace(observed.lab, due=[due for due in observed.lab.due if due[0] < own.start])
+            supposed = replace(observed, readings=replace(observed.readings, values=values), lab=known)
             deviations = chaining.input_deviations(frame, outcomes) if frame.feeders else None
             memory, assessed = assess(plan, frame, memory, supposed, None, deviations)
             reached = assessed.raw.item(frame.outlets[output], own.stop - 1)

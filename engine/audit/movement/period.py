@@ -61,7 +61,8 @@ class Period:
     def inputs(self, frame: CompiledFrame, first: int, last: int) -> Floats:
         """A frame's inputs on the samples `first` to `last`, `[input, sample]` in its own units. NaN where unusable."""
         (first_part, row), last_part, blocks = self.place(first), self.place(last)[0], []
-        for plan, _, (observed, _), _ in self.parts[first_part : last_part + 1]:
+        for plan, _, estimation, _ in self.parts[first_part : last_part + 1]:
+            observed = estimation.observed
             values, unknown = observed.readings.values, np.full(len(observed.segment.time), np.nan)
             places = [plan.places.get(term.name) for term in frame.definition.inputs]
             blocks.append(np.array([unknown if place is None else values[place] for place in places]))

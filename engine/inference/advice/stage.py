@@ -31,7 +31,7 @@ Notices = list[Notice | NoticeEnd]
 def parts(plan: CompiledPlan, state: State, block: Block) -> list[Block]:
     """Cut a block after each sample at which a batch may be reviewed, since that needs the frames' states there."""
     control = plan.stored.control
-    if len(block) == 1 or not (state.live and control and control.wait):
+    if not (state.live and control and control.wait) or len(block) == 1:
         return [block]
     ends = sorted({*(np.flatnonzero(_review_rows(control.wait, state.time, block.time)) + 1).tolist(), len(block)})
     return [block.cut(start, stop) for start, stop in pairwise([0, *ends])]
@@ -42,7 +42,8 @@ def on_segment(plan: CompiledPlan, engine_state: State, estimation: Estimation) 
 
     `engine_state` is that after the segment.
     """
-    segment, state, notices = estimation.observed.segment, engine_state.advice, Notices()
+    segment, state = estimation.observed.segment, engine_state.advice
+    notices: Notices = []
     if plan.stored.control is None and not state.plan:
         return state, notices
     if state.plan != plan.key or segment.restarted:

@@ -1,12 +1,14 @@
 """The stage after selection: the chosen frame's corrected values, with their intervals."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from dryframe.engine.inference.assessment import Assessment
 from dryframe.engine.inference.correction.results import Period
 from dryframe.engine.inference.evidence import Evidence
 from dryframe.engine.inference.observation import Observation
 from dryframe.engine.inference.quality import ServedValues, expected_error
+from dryframe.engine.models.bounds import any_true
 from dryframe.kb.entries import Floats, Mask
 
 _SIDES = np.array([[0.0], [-1.0], [1.0]])  # the value, and the ends of its interval
@@ -18,9 +20,9 @@ def uncorrected(assessed: Assessment, evidence: Evidence, output: int, rows: Mas
     frame, outlet = assessed.frame, assessed.frame.outlets[output]
     served = ServedValues(assessed, evidence, rows, assessed.raw[outlet])
     if assessed.interval:
-        return served._replace(low=assessed.interval[0][outlet], high=assessed.interval[1][outlet])
-    if frame.definition.novelty and (novel := frame.corrector.novelty(_terms_on(assessed, rows)) > 1).any():
-        return served._replace(novel=_spread(novel, rows, False))
+        return replace(served, low=assessed.interval[0][outlet], high=assessed.interval[1][outlet])
+    if frame.definition.novelty and any_true(novel := frame.corrector.novelty(_terms_on(assessed, rows)) > 1):
+        return replace(served, novel=_spread(novel, rows, False))
     return served
 
 
@@ -55,7 +57,7 @@ def corrected(
 
     possible = np.minimum(np.maximum(numbers, corrector.limits[0]), corrector.limits[1])
     impossible = None
-    if (cut := possible[0] != numbers[0]).any():
+    if any_true(cut := possible[0] != numbers[0]):
         impossible = _spread(cut, rows, False)
         np.copyto(possible[0], raw[where], where=np.isnan(possible[0]))  # the filter overflowed
     value, low, high = _spread(possible, rows, np.nan)

@@ -37,7 +37,9 @@ class RuleContext:
     @staticmethod
     def split(plan: CompiledPlan, observed: Observation, outcomes: Mapping[int, Outcome]) -> "list[RuleContext]":
         """Cut a segment wherever the dryer stops or starts, and return a context for each part."""
-        violations = [violation for outcome in outcomes.values() for violation in range_violations(observed, outcome)]
+        violations: list[RangeViolation] = []
+        for outcome in outcomes.values():
+            violations += range_violations(observed, outcome)
         whole = plan, observed, outcomes, violations, _flags(plan, observed, outcomes, violations)
         if (stopped := observed.stopped) is None:
             return [RuleContext(*whole)]

@@ -13,7 +13,7 @@ from dryframe.engine.inference.rules.lab import AlarmUpdate
 from dryframe.engine.inference.rules.latch import OFF, Latch, Signal, at, ever, flips
 from dryframe.engine.inference.rules.terms import Getter, TermScope, converted, getter
 from dryframe.engine.inference.rules.wording import amount
-from dryframe.engine.models.formula import computation, either
+from dryframe.engine.models.formula import compiled, computation, either
 from dryframe.kb.advisory import Action, Advisory, Evidence, SupportingFact
 from dryframe.kb.plan.stored import MaterialPlan, Plan, RulePlan, TermPlan
 from dryframe.kb.schema import rule_terms as kinds
@@ -59,8 +59,9 @@ class RuleEvaluator:
         """Evaluate the rule. Its advisory's changes go into `updates`, and its fact into `scope` if others need it."""
         key, state = self.rule.key, scope.state
         before = state.latches.get(key, OFF)
-        rise, rows = self._when(scope), list[int]()
-        if before != OFF or ever(rise):
+        rise = self._when(scope)
+        rows: list[int] = []
+        if before is not OFF or ever(rise):
             fall = self._until(scope) if self._until else 1.0 - rise
             urgent = self._at_once(scope) if self._at_once else 0.0
             rows, state.latches[key] = flips(scope.context.time, rise, fall, self.rule.delays, before, urgent)
@@ -156,10 +157,7 @@ class RuleEvaluator:
         )
 
     def _compile(self, formula: Formula) -> Getter:
-        if isinstance(formula.tree, str):
-            return self.getters[formula.tree]
-        compute, getters = computation(formula), [(name, self.getters[name]) for name in formula.names]
-        return lambda scope: compute({name: get(scope) for name, get in getters})
+        return self.getters[formula.tree] if isinstance(formula.tree, str) else compiled(formula, self.getters)
 
     def _threshold(self, when: Formula, term: TermPlan) -> Getter:
         """Compile what the condition compares the input of `term` with."""

@@ -47,10 +47,8 @@ def on_segment(
     rule_set = rule_sets.for_material(segment.material)
     if segment.restarted or not state.materials:
         _restart(rule_sets, rule_set, alarms, segment)
-    for context in RuleContext.split(plan, *estimation):
-        within = [notice for notice in notices if context.time[0] <= notice.time <= context.time[-1]]
-        noticed = [lab.AlarmUpdate(notice.time, partial(_apply_entry, rule_sets, entry=notice)) for notice in within]
-        _evaluate(rule_sets, rule_set, alarms, context, noticed)
+    for context in RuleContext.split(plan, estimation.observed, estimation.outcomes):
+        _evaluate(rule_sets, rule_set, alarms, context, _noticed(rule_sets, notices, context) if notices else [])
     return alarms.state, alarms.events
 
 
@@ -86,6 +84,12 @@ def on_entry(plan: CompiledPlan, state: RulesState, entry: Entry, live: bool = F
 
 def _rule_sets_of(plan: CompiledPlan) -> RuleSets:
     return _RULE_SETS.get(plan) or _RULE_SETS.setdefault(plan, RuleSets(plan.stored))
+
+
+def _noticed(rule_sets: RuleSets, notices: Sequence[Notice | NoticeEnd], context: RuleContext) -> list[lab.AlarmUpdate]:
+    """Return the updates from those of the notices that fall within a context."""
+    within = [notice for notice in notices if context.time[0] <= notice.time <= context.time[-1]]
+    return [lab.AlarmUpdate(notice.time, partial(_apply_entry, rule_sets, entry=notice)) for notice in within]
 
 
 def _apply_entry(rule_sets: RuleSets, alarms: AlarmState, entry: Entry) -> None:

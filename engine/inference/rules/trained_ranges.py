@@ -13,7 +13,7 @@ from dryframe.engine.inference.assessment import Assessment
 from dryframe.engine.inference.compiled_plan import CompiledFrame
 from dryframe.engine.inference.evidence import Evidence
 from dryframe.engine.inference.observation import Observation
-from dryframe.engine.inference.outcome import Outcome
+from dryframe.engine.inference.outcome import Grade, Outcome
 from dryframe.kb.entries import Mask
 from dryframe.kb.records import GOOD
 from dryframe.kb.schema.forms import Pair
@@ -31,7 +31,7 @@ class RangeViolation(NamedTuple):
 
 def range_violations(observed: Observation, outcome: Outcome) -> list[RangeViolation]:
     """Return the violations that count, among the frames that were tried for one output."""
-    if not outcome.assessed or outcome.grades == [(outcome.assessed[0].frame.id, GOOD, None)]:
+    if not outcome.assessed or outcome.grades == [Grade(outcome.assessed[0].frame.id, GOOD)]:
         return []
     chosen, values = outcome.chosen, observed.readings.values
     unserved = chosen < 0 if observed.status.active is None else (chosen < 0) & observed.status.active
