@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from fastapi import FastAPI
 
 from dryframe.adapters.console.app import mounted
+from dryframe.adapters.event_loop import run_server
 from dryframe.adapters.http.app import create_app
 from dryframe.adapters.http.listener import HttpListener, ListenAddress
 from dryframe.adapters.http.routing import root_router
@@ -84,7 +85,7 @@ def run(main: Coroutine[Any, Any, None]) -> None:
         with suppress(asyncio.CancelledError):
             await task
 
-    asyncio.run(until_signalled())
+    run_server(until_signalled())
 
 
 async def _start_live_service(site: Site, clock: Clock | None, stack: AsyncExitStack) -> Live:

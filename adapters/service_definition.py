@@ -9,11 +9,13 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from dryframe.adapters.http.listener import HttpListener, ListenAddress
+from dryframe.kb.private_files import create_private
 from dryframe.kb.schema.settings import SITE_FILE, read_site
 from dryframe.ontology.refusal import Refused
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9]{0,63}")  # WinSW takes nothing else
 _USER = re.compile(r"\w[\w.@-]*")
+_WINDOWS_USER = re.compile(r"(?:[\w. -]+\\)?\w[\w.@ -]*\$?")
 _STOP_TIMEOUT = 30  # s, for the last commit and for writing "bad" to the PLCs
 
 
@@ -23,11 +25,14 @@ class ServiceDefinition(NamedTuple):
     text: str
     path: Path
     steps: list[str]
+    private: bool = False  # since passwords go into it
 
     def write(self, replace: bool) -> None:
         """Write the file. Raises `Refused` if another is there, unless `replace`."""
         if not replace and self.path.exists() and self.path.read_bytes() != self.text.encode():
             raise Refused(f"{self.path} holds another definition: give --replace, or another --name.")
+        if self.private:
+            create_private(self.path)
         self.path.write_bytes(self.text.encode())
 
 
@@ -42,7 +47,8 @@ def define_service(
     with HttpListener(address._replace(port=0)):  # not its own port, which a running server may hold
         command = serve_command(site, address)
     if sys.platform == "win32":
-        return winsw_service(name, site, command, user, output)
+        reads = [file.absolute() for file in (address.certificate, address.key) if file]
+        return winsw_service(name, site, command, user, output, reads)
     return systemd_unit(name, site, command, user or site.owner(), output)
 
 
@@ -96,14 +102,20 @@ WantedBy=multi-user.target
 
 
 def winsw_service(
-    name: str, site: Path, command: Sequence[str], user: str | None, output: Path | None
+    name: str, site: Path, command: Sequence[str], user: str | None, output: Path | None, reads: Sequence[Path] = ()
 ) -> ServiceDefinition:
     """Define a Windows service for the wrapper WinSW, whose program must lie beside the file under the same name.
 
-    By default it runs under the service's own virtual account, which has no password and few rights.
+    By default it runs under the service's own virtual account, which has no password and few rights. `reads` are
+    other files that the account must be able to read.
     """
     if any("%" in word for word in command):
         raise Refused("WinSW would take a % in a path for a variable: rename the folder or file.")
+    if user and not _WINDOWS_USER.fullmatch(user):
+        raise Refused(f"{user!a} is no user's name.")
+    path = (output or Path(sys.prefix, f"{name}-service.xml")).absolute()
+    if path.suffix.lower() != ".xml":
+        raise Refused(f"WinSW would not find {path.name}: give it a name that ends in .xml.")
     service = ElementTree.Element("service")
     for tag, text in {
         "id": name,
@@ -112,22 +124,44 @@ def winsw_service(
         "executable": command[0],
         "arguments": subprocess.list2cmdline(command[1:]),
         "stoptimeout": f"{_STOP_TIMEOUT} sec",
+        "autoRefresh": "false",  # WinSW 3 would change the service as it starts, which takes an administrator
         "logpath": str(site),
     }.items():
         ElementTree.SubElement(service, tag).text = text
     ElementTree.SubElement(service, "log", mode="roll-by-size")
     ElementTree.SubElement(service, "onfailure", action="restart", delay="2 sec")
+    for variable, value in ({"PYTHONIOENCODING": "utf-8"} | _variables_in(path)).items():  # WinSW's log is in UTF-8
+        ElementTree.SubElement(service, "env", name=variable, value=value)
     ElementTree.indent(service)
-    path, account = (output or Path(sys.prefix, f"{name}-service.xml")).absolute(), user or f"NT SERVICE\\{name}"
-    wrapper = path.with_suffix(".exe")
-    steps = [
+    steps = _winsw_steps(name, site, path, user, reads)
+    return ServiceDefinition(ElementTree.tostring(service, "unicode") + "\n", path, steps, private=True)
+
+
+def _winsw_steps(name: str, site: Path, path: Path, user: str | None, reads: Sequence[Path]) -> list[str]:
+    """List what installs and starts the service, in a Command Prompt."""
+    wrapper, account = path.with_suffix(".exe"), (user or f"NT SERVICE\\{name}").removeprefix(".\\")
+    login = account if "\\" in account or "@" in account else f".\\{account}"  # which icacls would not take
+    built_in = account.upper().startswith(("NT SERVICE\\", "NT AUTHORITY\\"))
+    password = "" if built_in or account.endswith("$") else " password= PASSWORD"  # $ ends a managed account's name
+    return [
         f"copy WinSW's program to {wrapper}",
         f'"{wrapper}" install',
-        f'sc.exe config {name} obj= "{account}"{" password= PASSWORD" if user else ""}',
+        f'sc.exe config {name} obj= "{login}"{password}',
+        *([] if built_in else [f'give {account} the right "Log on as a service", in secpol.msc']),
         f'icacls "{site}" /grant "{account}:(OI)(CI)M" /grant "{account}:M" /T',
+        *(f'icacls "{file}" /grant "{account}:RX"' for file in (wrapper, path, *reads)),
         f"sc.exe start {name}",
     ]
-    return ServiceDefinition(ElementTree.tostring(service, "unicode") + "\n", path, steps)
+
+
+def _variables_in(path: Path) -> dict[str, str]:
+    """Return the environment variables of an earlier definition, which is where its passwords are kept."""
+    try:
+        return {env.attrib["name"]: env.attrib["value"] for env in ElementTree.parse(path).iterfind("env")}
+    except FileNotFoundError:
+        return {}
+    except (ElementTree.ParseError, KeyError):
+        raise Refused(f"{path} is no definition that WinSW could read: mend it, or delete it.") from None
 
 
 def _systemd_quoted(word: str) -> str:

@@ -26,6 +26,7 @@ import psutil
 T = TypeVar("T")
 MEMORY_LIMIT = 512 * 2**20  # bytes, of a process started by `call_with_limits`
 _WATCH_INTERVAL = 0.01  # s
+_END_TIMEOUT = 5  # s
 _LENGTH_BYTES = 8  # of the length that precedes each message
 _OUT_OF_MEMORY = (b"MemoryError", b"memory allocation of")  # what Python and Rust print when memory is denied
 _MODULE = "dryframe.kb.child_process"
@@ -71,21 +72,27 @@ class ChildProcess:
     def memory(self) -> int:
         """Return the process's resident memory in bytes, or 0 once it has ended."""
         try:
-            process = psutil.Process(self._process.pid)
-            # On Windows a virtual environment's python only starts the real one, and takes it along when it ends.
-            family = [process, *process.children()] if os.name == "nt" else [process]
-            return sum(member.memory_info().rss for member in family)
+            return sum(process.memory_info().rss for process in [psutil.Process(self._process.pid), *self._launched()])
         except psutil.Error:
             return 0
 
     def close(self) -> int:
         """End the process, and with it any call under way in another thread. Return its exit status."""
+        launched = self._launched()
         self._process.kill()
         status = self._process.wait()
+        psutil.wait_procs(launched, _END_TIMEOUT)  # until then, the files that it has open cannot be deleted
         with suppress(OSError):  # part of a call was still to be sent
             self._calls.close()
         self._replies.close()
         return status
+
+    def _launched(self) -> list[psutil.Process]:
+        """On Windows a virtual environment's python only starts the real one, and takes that along when it ends."""
+        if os.name == "nt" and self.is_alive():
+            with suppress(psutil.Error):
+                return list(psutil.Process(self._process.pid).children())
+        return []
 
 
 def call_with_limits(function: Callable[..., T], *args: Any, seconds: float) -> T:

@@ -2,6 +2,7 @@
 
 import ctypes
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -21,6 +22,14 @@ def create_private(path: Path) -> None:
         permissions = windows_permissions(path)
         if "(" in permissions:  # a FAT disk, such as a memory stick, keeps none
             _set_permissions(path, without_broad_groups(permissions))
+
+
+def copy_permissions(source: Path, target: Path) -> None:
+    """Let those use `target` who may use `source`, and no others."""
+    if sys.platform != "win32":
+        shutil.copymode(source, target)
+    elif "(" in (permissions := windows_permissions(source)):
+        _set_permissions(target, permissions)
 
 
 def without_broad_groups(descriptor: str) -> str:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from dryframe.kb.file_replacement import replace_file
 from dryframe.ontology.refusal import Refused
 
 
@@ -29,14 +30,19 @@ def whole_file(path: Path, keep: Iterable[Path] = ()) -> Iterator[IO[bytes]]:
     path = path.resolve()
     if not path.parent.is_dir():
         raise Refused(f"The folder {path.parent} does not exist: make it, or write somewhere else.")
+    part = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:  # in a folder that Windows does not let it write to, `tempfile` would try other names for hours
+        part.touch()
+        part.unlink()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     with tempfile.TemporaryFile(dir=path.parent) as nameless:
         yield nameless
         nameless.seek(0)
-        part = path.with_name(f".{path.name}.{os.getpid()}.part")
         try:
             with part.open("wb") as file:
                 shutil.copyfileobj(nameless, file, 2**20)
-            part.replace(path)
+            replace_file(part, path)
         finally:
             part.unlink(missing_ok=True)
 

@@ -133,5 +133,7 @@ def _describe_failure(error: Exception) -> str:
     if isinstance(error, TimeoutError):
         return "does not answer in time"
     if isinstance(error, OSError) and error.errno:
-        return f"cannot be reached: {os.strerror(error.errno) if error.errno > 0 else error.strerror}"
+        # On Linux, asyncio puts words of its own in `strerror`. On Windows, the number says only "Invalid argument".
+        cause = os.strerror(error.errno) if error.errno > 0 and os.name == "posix" else error.strerror
+        return f"cannot be reached: {str(cause).rstrip('.')}"
     return f"broke off: {str(error).rstrip('.') or type(error).__name__}"

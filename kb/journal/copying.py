@@ -12,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from sqlalchemy import Connection, delete, select, update
 
+from dryframe.kb.file_replacement import replace_file
 from dryframe.kb.journal.database import Database
 from dryframe.kb.journal.faults import Unavailable
 from dryframe.kb.journal.leases import server_lock
@@ -95,7 +96,7 @@ def put_in_place(part: Path, path: Path) -> None:
     """Rename a finished file, so that it is whole under its new name even after a power cut."""
     with part.open("r+b") as file:
         os.fsync(file.fileno())
-    part.replace(path)
+    replace_file(part, path)
     if os.name == "posix":  # Windows cannot open a folder, and NTFS journals the rename itself
         folder = os.open(path.parent, os.O_RDONLY)
         try:

@@ -1,5 +1,6 @@
 """Open the database, bring its tables up to date, and run transactions on it."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -14,7 +15,7 @@ from dryframe.kb.journal.continuity import Continuity
 from dryframe.kb.journal.dialects import DIALECTS
 from dryframe.kb.journal.faults import Conflict, Damaged, Replaced, Unavailable
 from dryframe.kb.journal.site_memory import SiteMemory
-from dryframe.kb.private_files import create_private
+from dryframe.kb.private_files import copy_permissions, create_private
 from dryframe.kb.schema.settings import DEFAULT_ARCHIVES
 from dryframe.ontology.refusal import Refused
 
@@ -149,6 +150,11 @@ class Database:
         for statement in self.dialect.on_connect:
             connection.execute(statement)
         connection.commit()
+        if self.path and os.name == "nt":  # elsewhere SQLite gives these files the database's permissions itself
+            connection.execute("PRAGMA schema_version").fetchall()  # the first read makes them
+            for ending in ("-wal", "-shm"):
+                with suppress(OSError):  # another account has made them, and has done this
+                    copy_permissions(self.path, Path(f"{self.path}{ending}"))
         self._file = self._file or self._file_now()
 
     def _migrate(self) -> None:

@@ -13,6 +13,7 @@ from typing import IO, Literal, NamedTuple
 
 import msgspec
 
+from dryframe.kb.file_replacement import replace_file
 from dryframe.kb.journal.chain import ChainLink
 from dryframe.kb.private_files import create_private
 from dryframe.kb.schema.settings import SITE_FILE
@@ -116,7 +117,7 @@ class SiteMemory:
             path.parent.mkdir(parents=True, exist_ok=True)
             create_private(part)
             part.write_bytes(contents)
-            part.replace(path)
+            replace_file(part, path)
         except OSError as error:
             self.fault = error
 

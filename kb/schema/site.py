@@ -1,5 +1,7 @@
 """A site as people write it in `site.yaml`."""
 
+import sys
+from importlib import resources
 from typing import TYPE_CHECKING, Annotated, ClassVar
 from zoneinfo import ZoneInfo
 
@@ -99,10 +101,8 @@ class SiteForm(Form, frozen=True, kw_only=True):
     dryers: dict[Name, DryerForm]
 
     def __post_init__(self) -> None:
-        try:
-            ZoneInfo(self.timezone)
-        except (KeyError, ValueError, OSError):
-            raise Refused(f"the timezone {self.timezone} is unknown: use a name such as Europe/Tallinn") from None
+        if not _is_zone(self.timezone):
+            raise Refused(f"the timezone {self.timezone} is unknown: use a name such as Europe/Tallinn")
 
     def vocabulary(self) -> "Vocabulary":
         """The dryer types and materials that this site knows. It loads the ontology."""
@@ -112,3 +112,13 @@ class SiteForm(Form, frozen=True, kw_only=True):
         for parents in self.classes.values():
             used_as_classes.update([parents] if isinstance(parents, str) else parents)
         return Vocabulary(self.classes, other_names=self.dryers.keys() - used_as_classes)
+
+
+def _is_zone(name: str) -> bool:
+    if sys.platform == "win32":  # `ZoneInfo` would find the file of europe/berlin, which is no zone anywhere else
+        return name in resources.files("tzdata").joinpath("zones").read_text("ascii").split()
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        return False
+    return True

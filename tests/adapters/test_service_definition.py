@@ -11,6 +11,7 @@ import pytest
 
 from dryframe.adapters.service_definition import winsw_service
 from dryframe.ontology.refusal import Refused
+from tests.support.files import is_private
 from tests.support.plant import dryframe, site_data, write_yaml
 from tests.support.requirements import need, needs_linux
 
@@ -47,7 +48,7 @@ def test_the_command_in_the_definition_serves_the_site_from_any_folder(site):
 
 
 def test_a_second_install_changes_nothing_unasked(site, tmp_path):
-    install = "service", "install", "--output", (file := tmp_path / "definition")
+    install = "service", "install", "--output", (file := tmp_path / "definition.xml")
     dryframe(site, *install)
     dryframe(site, *install)
     assert "--replace" in dryframe(site, *install, "--port", 8001, status=2).err
@@ -72,3 +73,43 @@ def test_the_windows_service_keeps_paths_as_text_and_has_an_account_of_its_own()
     assert r'sc.exe config north obj= "NT SERVICE\north"' in definition.steps
     with pytest.raises(Refused, match="for a variable"):
         winsw_service("north", site, ["python.exe", r"D:\%PATH%"], None, None)
+
+
+def test_a_windows_definition_is_private_and_keeps_its_passwords_when_it_is_replaced(tmp_path):
+    def defined(port):
+        return winsw_service("north", tmp_path, ["python.exe", "--port", port], None, file)
+
+    file = tmp_path / "north.xml"
+    defined("8000").write(replace=False)
+    file.write_text(file.read_text().replace("</service>", '<env name="PLC" value="a&lt;b"/></service>'))
+    defined("8001").write(replace=True)
+    service = ElementTree.parse(file)
+    assert (service.findtext("arguments"), service.find("env[@name='PLC']").get("value")) == ("--port 8001", "a<b")
+    assert is_private(file)
+    file.write_text(broken := file.read_text().replace("&lt;", "<"))
+    with pytest.raises(Refused, match="mend it"):
+        defined("8002").write(replace=True)
+    assert file.read_text() == broken
+
+
+@pytest.mark.parametrize(
+    ("user", "login", "account"),
+    [
+        ("dryer", r'".\dryer" password= PASSWORD', "dryer"),
+        (r".\dryer", r'".\dryer" password= PASSWORD', "dryer"),
+        (r"PLANT\dryer$", r'"PLANT\dryer$"', r"PLANT\dryer$"),
+        (r"NT AUTHORITY\LocalService", r'"NT AUTHORITY\LocalService"', r"NT AUTHORITY\LocalService"),
+    ],
+)
+def test_the_windows_steps_name_an_account_as_each_program_takes_it(tmp_path, user, login, account):
+    key = PureWindowsPath(r"D:\keys\server.pem")
+    steps = winsw_service("north", tmp_path, ["python.exe"], user, tmp_path / "north.xml", [key]).steps
+    assert f"sc.exe config north obj= {login}" in steps
+    assert rf'icacls "D:\keys\server.pem" /grant "{account}:RX"' in steps
+
+
+def test_a_windows_definition_that_winsw_would_not_find_or_the_steps_could_not_quote_is_refused(tmp_path):
+    with pytest.raises(Refused, match=r"ends in \.xml"):
+        winsw_service("north", tmp_path, ["python.exe"], None, tmp_path / "north.exe")
+    with pytest.raises(Refused, match="no user's name"):
+        winsw_service("north", tmp_path, ["python.exe"], 'a" & "b', tmp_path / "north.xml")

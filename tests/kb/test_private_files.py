@@ -1,6 +1,6 @@
 """Private files, on this system and in Windows' own notation."""
 
-from dryframe.kb.private_files import create_private, without_broad_groups
+from dryframe.kb.private_files import copy_permissions, create_private, without_broad_groups
 from tests.support.files import is_private
 
 
@@ -17,3 +17,13 @@ def test_a_file_in_a_folder_under_a_windows_drives_root_keeps_only_those_who_are
     assert without_broad_groups(f"O:{person}D:AI{inherited}") == (
         f"D:P(D;;FA;;;BG)(A;;0x1301bf;;;{service})(A;;FA;;;BA)(A;;FA;;;{person})"
     )
+
+
+def test_permissions_are_copied_in_both_directions(tmp_path):
+    shared, private, copy = (tmp_path / name for name in ("shared", "private", "copy"))
+    shared.touch()
+    copy.touch()
+    create_private(private)
+    for source in (private, shared):
+        copy_permissions(source, copy)
+        assert is_private(copy) == is_private(source)

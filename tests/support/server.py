@@ -13,6 +13,7 @@ from datetime import UTC, datetime
 
 import httpx
 
+from dryframe.adapters.event_loop import run_server
 from dryframe.adapters.http.listener import ListenAddress
 from dryframe.adapters.server import serving
 from dryframe.engine.live.clock import Clock
@@ -118,7 +119,7 @@ def served(site, clock=None, address=None, tokens=None, **options):
         except Exception as fault:
             started.set_exception(fault)
 
-    thread = threading.Thread(target=asyncio.run, args=(main(),), daemon=True)
+    thread = threading.Thread(target=run_server, args=(main(),), daemon=True)
     thread.start()
     server, loop, stop = started.result(60)
     client = Client(server.listener.url, tokens, **options)

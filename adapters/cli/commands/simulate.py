@@ -135,10 +135,10 @@ def _samples(plant: Plant, days: float, schedule: dict[int, list[tuple[str, str 
 
 def _act_as_plc(plant: Plant, protocol: str, port: int | None, folder: Path, periods: Iterator[object]) -> None:
     """Serve the plant as a PLC until Ctrl+C. Its settings are added to site.yaml only if that is the simulator's."""
-    import asyncio
     import logging
     from contextlib import suppress
 
+    from dryframe.adapters.event_loop import run_server
     from dryframe.adapters.simulator.plc import running
     from dryframe.adapters.simulator.plc.program import Program
 
@@ -160,7 +160,7 @@ def _act_as_plc(plant: Plant, protocol: str, port: int | None, folder: Path, per
     print_lines(f"The simulated {plant.name} answers on 127.0.0.1:{port} until Ctrl+C. Run `dryframe serve` beside it.")
     try:
         with suppress(KeyboardInterrupt):
-            asyncio.run(running.run_plc(program, protocol, port, periods, print_lines))
+            run_server(running.run_plc(program, protocol, port, periods, print_lines))
     except BrokenPipeError:
         raise
     except OSError:

@@ -6,7 +6,6 @@ Each edit is made on the text, and then read back and compared with the data tha
 import codecs
 import json
 import os
-import shutil
 import textwrap
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -14,6 +13,8 @@ from typing import Any
 
 import yaml
 
+from dryframe.kb.file_replacement import replace_file
+from dryframe.kb.private_files import copy_permissions, create_private
 from dryframe.kb.schema import yaml_text
 from dryframe.kb.schema.settings import SITE_FILE
 from dryframe.ontology.refusal import Refused
@@ -102,10 +103,10 @@ class SiteText:
         path = self.path.resolve()
         part = path.with_name(f".{path.name}.{os.getpid()}.part")
         try:
-            part.touch(0o600)  # the file may hold a database's password
+            create_private(part)  # the file may hold a database's password
             part.write_bytes(content)
-            shutil.copymode(path, part)
-            part.replace(path)
+            copy_permissions(path, part)
+            replace_file(part, path)
         finally:
             part.unlink(missing_ok=True)
 

@@ -55,7 +55,9 @@ def test_a_plc_that_is_down_restarted_or_hanging_gives_bad_and_is_taken_up_again
         settings = plc.settings(plc={"timeout": "600ms"}, batch=plc.at["batch"])
         with polling(tmp_path, plc, settings) as rig:
             assert (rig.poll().quality, plc.writes) == ("bad", [])
-            assert "cannot be reached" in until(lambda: rig.notices().get("notice:plc-reading"))
+            notice = until(lambda: rig.notices().get("notice:plc-reading"))
+            assert "cannot be reached" in notice
+            assert "refused" in notice or protocol == "modbus", "only pymodbus keeps the cause to itself"
             plc.start()
             until(lambda: rig.poll().value == 15.0)
             until(lambda: not rig.notices())

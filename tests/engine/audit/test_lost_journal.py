@@ -2,12 +2,12 @@
 
 import os
 import shutil
-import stat
 
 import pytest
 
 from dryframe.engine import Site
 from dryframe.kb.journal.faults import Replaced
+from tests.support.files import is_private
 from tests.support.plant import block, dryframe, frame_data, make_site, replayed, site_data, write_yaml
 from tests.support.postgres import cluster
 from tests.support.server import free_ports, serve_command, served, tokens_of, until
@@ -139,15 +139,15 @@ def test_a_server_that_knows_nothing_of_the_lost_commits_skips_their_ids_too(tmp
             assert second.verify().ok
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows has access lists instead of modes")
 def test_a_database_and_its_backups_are_for_their_owner_alone(tmp_path, database):
     with make_site(tmp_path, LINE, database=database) as site:
         site.backup(tmp_path / "backup.db")
         made = [*tmp_path.glob("*.db*"), *tmp_path.glob(".dryframe/*/site.yaml")]
-        assert {stat.S_IMODE(path.stat().st_mode) for path in made} == {0o600}
+        assert tmp_path / "backup.db" in made
+        assert [path for path in made if not is_private(path)] == []
     write_yaml(tmp_path / "site.yaml", site_data())
     dryframe(tmp_path, "restore", tmp_path / "backup.db")
-    assert stat.S_IMODE((tmp_path / "site.db").stat().st_mode) == 0o600
+    assert is_private(tmp_path / "site.db")
 
 
 @pytest.mark.parametrize(
