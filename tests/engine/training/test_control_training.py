@@ -56,7 +56,7 @@ def test_the_gain_from_closed_loop_history_is_near_a_step_tests(drum):
     gain = frame.control.gains["moisture"]["steam_pressure"]
     assert pinned(gain)
     assert gain[0] < np.mean([step_test(seed) for seed in range(6)]) < gain[1]
-    assert any("steam_pressure to moisture" in note for note in training.notes)
+    assert any("1 atm more steam_pressure changes moisture by -" in note for note in training.notes)
 
 
 def test_following_the_advice_undoes_a_wrong_setpoint_and_verifies(drum):
