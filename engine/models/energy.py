@@ -16,6 +16,7 @@ Amount = Floats | float
 
 ATMOSPHERE = 101.325  # kPa
 AIR_HEAT, VAPOUR_HEAT = 1.006, 1.86  # kJ/(kg K)
+LATENT_HEAT = 2257.0  # kJ/kg, of water that boils at 100 °C
 AIR_CONSTANT = 0.287042  # kJ/(kg K)
 VAPOUR_PER_AIR = 0.621945  # the ratio of their molar masses
 STEFAN_BOLTZMANN = 5.67e-8  # W/(m² K⁴), and

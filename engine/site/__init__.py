@@ -10,10 +10,18 @@ from dryframe.engine.site.knowledge import KnowledgeMethods
 from dryframe.engine.site.learning import LearningMethods
 from dryframe.engine.site.plant import PlantMethods
 from dryframe.engine.site.releases import ReleaseMethods
+from dryframe.engine.site.worth import WorthMethods
 
 
 class Site(
-    KnowledgeMethods, ReleaseMethods, JournalMethods, PlantMethods, LearningMethods, AdviceMethods, AccessMethods
+    KnowledgeMethods,
+    ReleaseMethods,
+    JournalMethods,
+    PlantMethods,
+    LearningMethods,
+    AdviceMethods,
+    WorthMethods,
+    AccessMethods,
 ):
     """A folder with `site.yaml`, and its database. `by` is who acts; by default the system's user.
 

@@ -22,20 +22,25 @@ LIMITS, HANDOVER_HOURS = (3.0, 5.0), 6  # the operator runs the first hours, whi
 SAMPLES_A_POLL = 2  # the control system looks once a minute
 
 
-def outcome(seed, days, controller):
-    """Run one seed. Count the samples out of limits and with product, steam, product, moves, and samples above 120
-    °C.
-    """
+def samples_under(controller, seed, days):
+    """Yield the plant and each of its samples, from when the operator hands over to the controller."""
     plant = Drum(seed)
     act = controller(plant)
     for sample in plant.run(HANDOVER_HOURS):
         act(sample, False)
-    plant.operator, out, running, steam, made, moves, hot = controller is operator, 0, 0, 0.0, 0.0, 0, 0
-    before = plant.setpoints.copy()
+    plant.operator = controller is operator
     for sample in plant.run(24 * days):
         act(sample, True)
-        moves += before != plant.setpoints
-        before, truth = plant.setpoints.copy(), sample.truth
+        yield plant, sample
+
+
+def outcome(seed, days, controller):
+    """Count one seed's samples out of limits and with product, its steam, product, moves, and samples over 120 °C."""
+    out, running, steam, made, moves, hot, before = 0, 0, 0.0, 0.0, 0, 0, None
+    for plant, sample in samples_under(controller, seed, days):
+        if before != plant.setpoints:
+            moves, before = moves + (before is not None), plant.setpoints.copy()
+        truth = sample.truth
         steam, made = steam + truth["steam"], made + truth["product"]
         if truth["moisture"] is not None:
             running += 1
