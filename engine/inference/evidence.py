@@ -122,7 +122,8 @@ def _movement(plan: CompiledPlan, memory: FrameMemory, observed: Observation) ->
         readings = np.nan_to_num(readings)
     changed = np.empty(len(time), bool)
     changed[0] = memory.readings != readings[:, 0].tobytes() or observed.segment.restarted
-    np.logical_or.reduce(readings[:, 1:] != readings[:, :-1], out=changed[1:])
+    if len(time) > 1:
+        np.logical_or.reduce(readings[:, 1:] != readings[:, :-1], out=changed[1:])
     if observed.stopped is not None:
         changed |= observed.stopped
     moved = None if all_true(changed) else np.maximum.accumulate(np.where(changed, time, memory.moved))

@@ -13,8 +13,13 @@ from dryframe.kb.entries import Backfill, Block, Entry, Logged, SampleLabels, Sa
 from dryframe.kb.records import Estimates, Event, Label
 
 ORIGIN = bytes(32)  # what the first link of a chain follows
+BLOCKS = (Samples, Backfill)  # the entries that hold a block
 
 _json = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+_LINK_NUMBERS = "%r," * 8  # the cells of a link before its words
+_UNLABELLED = (SampleLabels(),)
+_TIME, _NUMBER = np.dtype("<i8"), np.dtype("<f8")
+_ZERO, _NAN = np.array(0.0), np.array(np.nan)  # numpy would convert a float anew for each entry
 _BLOCK_KINDS: dict[str, type[Samples | Backfill]] = {"samples": Samples, "backfill": Backfill}
 
 
@@ -50,11 +55,11 @@ def kind_of(entry: Logged) -> str:
 
 def encode(entry: Logged) -> tuple[str, bytes]:
     """Encode an entry as JSON and, for a block, its times, readings and flags as little-endian arrays."""
-    if not isinstance(entry, Samples | Backfill):
+    if not isinstance(entry, BLOCKS):
         return msgspec.json.encode(entry).decode(), b""
     block = entry.block
-    header = _BlockHeader((len(block.readings), len(block)), () if block.spans == (SampleLabels(),) else block.spans)
-    data = block.time.astype("<i8", copy=False).tobytes() + block.readings.astype("<f8", copy=False).tobytes()
+    header = _BlockHeader((len(block.readings), len(block.time)), () if block.spans == _UNLABELLED else block.spans)
+    data = np.asarray(block.time, _TIME).tobytes() + np.asarray(block.readings, _NUMBER).tobytes()
     return msgspec.json.encode(header).decode(), data if block.flags is None else data + block.flags.tobytes()
 
 
@@ -67,10 +72,10 @@ def decode(kind: str, body: str, data: bytes) -> Entry:
     signals, samples = header.shape
     end = 8 * samples * (1 + signals)
     block = Block(
-        time=np.frombuffer(data, "<i8", samples),
-        readings=np.frombuffer(data, "<f8", signals * samples, 8 * samples).reshape(header.shape),
+        time=np.frombuffer(data, _TIME, samples),
+        readings=np.frombuffer(data, _NUMBER, signals * samples, 8 * samples).reshape(header.shape),
         flags=np.frombuffer(data, np.uint8, offset=end).reshape(header.shape) if len(data) > end else None,
-        spans=header.spans or (SampleLabels(),),
+        spans=header.spans or _UNLABELLED,
     )
     return _BLOCK_KINDS[kind](block=block)
 
@@ -93,14 +98,14 @@ class EstimateBytes:
     __slots__ = ("_labels", "_numbers", "_times")
 
     def __init__(self, estimates: Estimates) -> None:
-        numbers = estimates.numbers + 0.0  # SQLite keeps no −0.0 …
-        numbers[numbers != numbers] = np.nan  # … and no NaN's own bits
-        self._numbers = numbers.astype("<f8", copy=False)
-        self._times = estimates.time.astype("<i8", copy=False).tobytes()
+        numbers = estimates.numbers + _ZERO  # SQLite keeps no −0.0 …
+        np.putmask(numbers, np.isnan(numbers), _NAN)  # … and no NaN's own bits
+        self._numbers = np.asarray(numbers, _NUMBER)
+        self._times = np.asarray(estimates.time, _TIME).tobytes()
         labels = b"".join(map(_label_digest, estimates.labels))
         alike = len(estimates.labels) <= 1
         self._labels = (
-            labels * len(estimates) if alike else np.frombuffer(labels, "V32").take(estimates.label).tobytes()
+            labels * len(estimates.time) if alike else np.frombuffer(labels, "V32").take(estimates.label).tobytes()
         )
 
     def cut(self, start: int, stop: int) -> bytes:
@@ -111,7 +116,7 @@ class EstimateBytes:
 
 def content(data: bytes, estimates: Estimates, events: Sequence[Sequence[Any]], checkpoint: bytes) -> bytes:
     """Digest all that belongs to an entry besides its row: its arrays, estimates, events and checkpoint."""
-    count = len(estimates)
+    count = len(estimates.time)
     return content_of(data, count, EstimateBytes(estimates).cut(0, count) if count else b"", events, checkpoint)
 
 
@@ -124,7 +129,7 @@ def content_of(data: bytes, count: int, estimates: bytes, events: Sequence[Seque
 
 def link_hash(previous: bytes, link: ChainLink, digest: bytes) -> bytes:
     """Hash an entry's row and the digest of its content, after the hash of the entry before it in its run."""
-    return sha256(previous + digest + _json(link).encode()).digest()
+    return sha256(previous + digest + _link_json(link).encode()).digest()
 
 
 def shown_head(head: bytes) -> str:
@@ -138,6 +143,12 @@ def shown_head(head: bytes) -> str:
 def next_head(head: bytes, link: bytes) -> bytes:
     """Add an entry's hash to the head, which takes in every chain in the order of commits."""
     return sha256(head + link).digest()
+
+
+def _link_json(link: ChainLink) -> str:
+    """The same as `_json(link)`, which would set up an encoder for each link."""
+    numbers = (_LINK_NUMBERS % link[:8]).replace("None", "null")
+    return f"[{numbers}{_json(link.kind)},{_json(link.actor)},{_json(link.body)}]"
 
 
 @lru_cache(maxsize=8192)

@@ -3,13 +3,13 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 from sqlalchemy import Connection, insert, select
 
-from dryframe.kb.entries import Backfill, Logged, Samples, Start
+from dryframe.kb.entries import Logged, Start
 from dryframe.kb.journal import chain, schema
 from dryframe.kb.journal.continuity import Tip, read_tip, resumption
 from dryframe.kb.journal.database import Database
@@ -31,14 +31,13 @@ _FAILOVER = "PostgreSQL failed over, or was recovered to an earlier moment"
 _WRITE_TIP = "UPDATE tip SET entries = {0}, estimates = {0}, runs = {0}, head = {0}, timeline = {0}"
 
 
-@dataclass(eq=False)
-class ChainEnd:
+class ChainEnd(msgspec.Struct, eq=False):
     """The committed end of one run. A new run has no id until its `Start` is committed."""
 
     run: int | None = None
     seq: int = 0
     hash: bytes = chain.ORIGIN
-    labels: dict[Label, int] = field(default_factory=dict)
+    labels: dict[Label, int] = {}
 
 
 class Pending:
@@ -52,7 +51,7 @@ class Pending:
         self.chain, self.entry, self.actor, self.checkpoint = to, entry, actor, checkpoint
         self.records = records or Records()
         self.body, self.data = chain.encode(entry)
-        self.events = [chain.event_row(event) for event in self.records.events]
+        self.events = [*map(chain.event_row, self.records.events)]
         self.digest = chain.content(self.data, self.records.estimates, self.events, checkpoint)
         self.first_id = 0  # of its estimates, once committed
 
@@ -156,13 +155,13 @@ class _Batch:
         assert end.run is not None
         self.entries += 1
         end.seq += 1
-        pending.first_id = self.estimates + 1
-        first = pending.first_id if len(estimates) else None
+        pending.first_id, count = self.estimates + 1, len(estimates.time)
+        first = pending.first_id if count else None
         span: tuple[int | None, int | None] = (None, None)
-        if isinstance(entry, Samples | Backfill):
+        if isinstance(entry, chain.BLOCKS):
             span = entry.block.time.item(0), entry.block.time.item(-1)
         words = chain.kind_of(entry), pending.actor, pending.body
-        link = chain.ChainLink(self.entries, end.run, end.seq, self.now, len(estimates), first, *span, *words)
+        link = chain.ChainLink(self.entries, end.run, end.seq, self.now, count, first, *span, *words)
         end.hash = chain.link_hash(end.hash, link, pending.digest)
         self.head, self.last_hash = chain.next_head(self.head, end.hash), end.hash
         if end.run == schema.KNOWLEDGE and link.kind not in ("plans", "evaluate"):
@@ -182,11 +181,10 @@ class _Batch:
                 if not ids[index]:
                     ids[index] = end.labels[estimates.labels[index]] = self.estimates + 1 + row
                     self.cells["labels"] += (ids[index], end.run, *estimates.labels[index])
-        self.label_ids += (
-            ids * len(estimates) if len(ids) == 1 else np.array(ids, object).take(estimates.label).tolist()
-        )
+        count = len(estimates.time)
+        self.label_ids += ids * count if len(ids) == 1 else np.array(ids, object).take(estimates.label).tolist()
         self.parts.append(estimates)
-        self.estimates += len(estimates)
+        self.estimates += count
 
     def estimate_cells(self) -> tuple[list[str], list[Any]]:
         """The columns that hold anything, and their cells row by row."""

@@ -3,6 +3,7 @@
 It is pure, and its results do not depend on the cut into blocks, so `verify` recomputes every move that was advised.
 """
 
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -19,7 +20,7 @@ from dryframe.engine.inference.outcome import HIGH, LOW, VALUE
 from dryframe.engine.inference.state import State
 from dryframe.kb.advisory import Action, Evidence, Severity
 from dryframe.kb.entries import Block, Floats, Mask, Notice, NoticeEnd, Times
-from dryframe.kb.plan.stored import Plan, material_key
+from dryframe.kb.plan.stored import material_key
 from dryframe.kb.records import GOOD, QUALITIES
 
 MOVE, INFEASIBLE = "move.", "infeasible"  # the notices' names; the first is followed by a setpoint's
@@ -52,7 +53,7 @@ def on_segment(plan: CompiledPlan, engine_state: State, estimation: Estimation) 
         return AdviceState(), notices
     adviser = _SegmentAdviser(plan, engine_state, estimation)
     state = replace(state, plan=plan.key, filters=adviser.filters, last=adviser.operating_point(len(segment.time) - 1))
-    if engine_state.live and (wait := _live_wait(plan.stored, material_key(segment.material))):
+    if engine_state.live and (wait := _live_wait(plan, segment.material)):
         if runs_in_batches(plan, segment.material, segment.batch):
             adviser.reviews = _review_rows(wait, segment.previous, segment.time) & bool(plan.stored.control.wait)
         row = 0
@@ -69,7 +70,7 @@ def may_advise(plan: CompiledPlan, state: State, time: int, material: str | None
     The server schedules its work by this, so a wrong guess changes no result.
     """
     control, material = plan.stored.control, material or state.material or plan.stored.material
-    if not control or time < state.advice.due or not (wait := _live_wait(plan.stored, material_key(material))):
+    if not control or time < state.advice.due or not (wait := _live_wait(plan, material)):
         return False
     if not runs_in_batches(plan, material, batch or state.batch):
         return True
@@ -83,11 +84,13 @@ def _review_rows(wait: int, before: int | None, time: Times) -> Mask:
     return firsts
 
 
-def _live_wait(plan: Plan, material: str) -> int | None:
+@lru_cache(maxsize=1024)
+def _live_wait(compiled: CompiledPlan, name: str) -> int | None:
     """Return the wait after a move in µs, or None where no live advice is given.
 
     Advice gives way to rules that size moves, so that no setpoint is moved twice.
     """
+    plan, material = compiled.stored, material_key(name)
     if not (plan.control and plan.advice and (wait := plan.control.advised.get(material))):
         return None
     actions = (plan.advice.rules[index].action for index in plan.materials[material].rules)

@@ -25,10 +25,13 @@ class Taps:
             return shifted
         wanted = np.maximum(time[columns] - self.delays, time[0])
         before, after = time.searchsorted(wanted, "right") - 1, time.searchsorted(wanted)
-        share = (wanted - time[before]) / np.maximum(time[after] - time[before], 1)
+        earlier = time.take(before)
+        share = (wanted - earlier) / np.maximum(time.take(after) - earlier, 1)
         if len(columns) < _MANY:
-            first = traces[self.rows, before[self.delay_of]]
-            between: Floats = first + share[self.delay_of] * (traces[self.rows, after[self.delay_of]] - first)
+            starts = self.rows * traces.shape[1]  # `take` is several times as quick as an index of rows and columns
+            first = traces.take(starts + before.take(self.delay_of, axis=0))
+            second = traces.take(starts + after.take(self.delay_of, axis=0))
+            between: Floats = first + share.take(self.delay_of, axis=0) * (second - first)
             return between
         out = np.empty((len(self.taps), len(columns)))
         uneven = share.any(axis=1)

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from dryframe.engine.models.bounds import all_true
 from dryframe.engine.models.features.dead_time import Taps
 from dryframe.engine.models.features.lag import Lags, run_of
 from dryframe.kb.entries import Floats, Mask, Times
@@ -70,10 +71,8 @@ class Filters:
         """`values[source, sample]` through each chain, as `[chain, row]`: NaN where the source is not usable."""
         memory = memory or self._blank(time[0] - 1)
         usable = np.abs(values) < _LARGEST
-        if usable.all() and time[0] - memory.seen.min() <= self.gap and self._unbroken(time):
-            return self._advance_complete(
-                memory, time, values, np.full(self.sources, time[-1]), None, batch_start, rows
-            )
+        if all_true(usable) and all_true(memory.seen >= time.item(0) - self.gap) and self._unbroken(time):
+            return self._advance_complete(memory, time, values, time[-1:].repeat(self.sources), None, batch_start, rows)
 
         latest = np.maximum.accumulate(np.where(usable, np.arange(1, len(time) + 1), 0), axis=1)
         held = np.take_along_axis(np.column_stack([memory.held[: self.sources], values]), latest, axis=1)
@@ -104,7 +103,7 @@ class Filters:
         )
 
     def _unbroken(self, time: Times) -> bool:
-        return bool(time[-1] - time[0] <= self.gap or np.diff(time).max() <= self.gap)
+        return bool(time.item(-1) - time.item(0) <= self.gap or np.diff(time).max() <= self.gap)
 
     def _advance_complete(
         self,
@@ -147,7 +146,7 @@ class Filters:
         out = self.taps.read(times, traces, rows + kept)
         if len(self.differenced):
             out[self.differenced] -= out[len(self.source_of) :]
-        oldest = max(int(times.searchsorted(time[-1] - self.longest, "right")) - 1, 0)
+        oldest = max(int(times.searchsorted(time.item(-1) - self.longest, "right")) - 1, 0)
         past = np.array(traces[self.delayed, oldest:])
         return FilterMemory(times[oldest:], past, seen, now[:, -1].copy(), counting, shortfall), out[
             : len(self.source_of)
