@@ -15,7 +15,7 @@ from rdflib import RDFS, Graph, URIRef
 
 from dryframe.adapters.cli import dryframe as root
 from tests.support.plant import dryframe
-from tests.support.requirements import need
+from tests.support.programs import need_program, run_program
 from tests.support.server import free_ports, until
 
 PROJECT = Path(__file__).parents[1]
@@ -155,7 +155,7 @@ def test_the_forecast_prints_what_the_guide_shows(tmp_path):
 
 
 def test_the_tutorial(tmp_path):
-    need(shutil.which("mbpoll"), "mbpoll")
+    need_program("mbpoll")
     text = PAGES[DOCS / "tutorial.md"].replace("--plc opcua", "--plc opcua --port 4841")
     ports = dict(zip(("4841", "5020", "8000"), map(str, free_ports(3)), strict=True))
     text = re.sub(r"\b(?:4841|5020|8000)\b", lambda port: ports[port[0]], text)
@@ -180,7 +180,7 @@ def test_the_tutorial(tmp_path):
                 assert abs(float(estimate[1]) - float(estimate[2])) < 1
             for (program, *words), shown in steps(block):
                 if program == "mbpoll":
-                    output = subprocess.check_output([program, *words], text=True)
+                    output = run_program(program, *words, check=True).stdout
                     assert abs(float(output.split()[-1]) - float(estimate[1])) < 1
                 elif "serve" in words or "--plc" in words:
                     leave_running(words, shown)

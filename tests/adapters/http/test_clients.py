@@ -1,14 +1,12 @@
 """The HTTP API as other people's clients and systems call it."""
 
 import json
-import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from tests.support.plant import frame_data, make_site
-from tests.support.requirements import need
+from tests.support.programs import need_program, run_program
 from tests.support.server import StillClock, at, served
 
 NORTH = "/v1/dryers/north"
@@ -27,19 +25,19 @@ def server(tmp_path_factory):
 
 
 def values_printed_by(*command):
-    lines = subprocess.check_output(command, text=True, timeout=60).splitlines()
+    lines = run_program(*command, check=True).stdout.splitlines()
     return [json.loads(line)["estimates"][0]["value"] for line in lines]
 
 
 def test_curl_that_offers_http2_is_answered(server):
-    need(shutil.which("curl"), "curl")
+    need_program("curl")
     url, header = f"{server.url}{NORTH}/samples", f"Authorization: Bearer {server.tokens['ppcs']}"
     options = "--silent", "--http2", "--noproxy", "*", "--write-out", r"\n"
     assert values_printed_by("curl", *options, "-H", header, "-d", BODY, url, url) == [12, 12]
 
 
 def test_javas_default_client_is_answered(server):
-    need(shutil.which("javac"), "a Java development kit")
+    need_program("javac")
     source = Path(__file__).with_name("PostSample.java")
     assert values_printed_by("java", source, f"{server.url}{NORTH}/samples", server.tokens["ppcs"], BODY) == [12, 12]
 

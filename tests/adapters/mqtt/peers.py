@@ -2,8 +2,6 @@
 
 import csv
 import getpass
-import os
-import shutil
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -14,18 +12,19 @@ from paho.mqtt.client import CallbackAPIVersion, Client
 from dryframe.engine import Site
 from tests.adapters.sources.servers import ServerProcess
 from tests.support.plant import write_yaml
-from tests.support.requirements import need
+from tests.support.programs import need_program
 from tests.support.server import free_ports, until
 
 
 @contextmanager
 def mosquitto(folder, *lines):
     """Run a broker, with further `lines` of configuration. It has a `url`."""
-    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-    need(program and os.name == "posix", "Mosquitto")
+    program = need_program("mosquitto")
     (port,) = free_ports(1)
     settings = [f"user {getpass.getuser()}", "set_tcp_nodelay true", f"listener {port} 127.0.0.1"]
-    (folder / "mosquitto.conf").write_text("\n".join([*settings, *(lines or ["allow_anonymous true"]), ""]))
+    (folder / "mosquitto.conf").write_text(
+        "\n".join([*settings, *(lines or ["allow_anonymous true"]), ""]), newline="\n"
+    )
     broker = ServerProcess(port, program, "-c", folder / "mosquitto.conf")
     broker.url = f"mqtt://127.0.0.1:{port}"
     broker.start()

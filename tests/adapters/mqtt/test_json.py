@@ -1,7 +1,6 @@
 """Plain JSON through a real Mosquitto."""
 
 import json
-import subprocess
 from datetime import UTC, datetime
 
 import pytest
@@ -10,6 +9,7 @@ import trustme
 from tests.adapters.mqtt.peers import assert_as_expected, grain_rows, grain_site, mosquitto, notices, peer
 from tests.adapters.plc.test_grain import STRETCHES
 from tests.support.plant import SECOND, dryframe, frame_data, make_site, site_data, write_yaml
+from tests.support.programs import as_seen_by_programs, need_program, run_program
 from tests.support.server import StillClock, at, serve_command, served, tokens_of, until
 
 ESTIMATES = "dryframe/north/estimates"
@@ -133,9 +133,11 @@ def test_check_tries_tls_and_the_login(tmp_path, monkeypatch):
     for name, subject in (("broker", "127.0.0.1"), ("client", "dryframe.example")):
         authority.issue_cert(subject).private_key_and_cert_chain_pem.write_to_path(tmp_path / f"{name}.pem")
     files = {"cafile": "ca.pem", "certfile": "broker.pem", "keyfile": "broker.pem", "password_file": "users"}
-    lines = ["require_certificate true", *(f"{key} {tmp_path / name}" for key, name in files.items())]
-    with mosquitto(tmp_path):  # skips where there is none
-        subprocess.run(["mosquitto_passwd", "-c", "-b", tmp_path / "users", "dryer", "right-secret"], check=True)
+    lines = [
+        "require_certificate true",
+        *(f"{key} {as_seen_by_programs(tmp_path / name)}" for key, name in files.items()),
+    ]
+    run_program(need_program("mosquitto_passwd"), "-c", "-b", tmp_path / "users", "dryer", "right-secret", check=True)
     with mosquitto(tmp_path, *lines) as broker, small_site(tmp_path, None):
 
         def check(password, status, **changes):

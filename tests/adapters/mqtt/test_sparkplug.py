@@ -2,8 +2,6 @@
 
 import base64
 import json
-import shutil
-import subprocess
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,7 +13,7 @@ from tests.adapters.mqtt.peers import assert_as_expected, grain_rows, grain_site
 from tests.adapters.plc.loopback_plc import SteppedClock
 from tests.adapters.plc.test_grain import STRETCHES
 from tests.support.plant import SECOND, START, dryframe, frame_data, make_site, site_data
-from tests.support.requirements import need
+from tests.support.programs import need_node, program_pipes
 from tests.support.server import StillClock, served, until
 
 OURS, GATEWAY = "dryframe-north", {"group": "Plant", "node": "Gateway", "device": "Dryer"}
@@ -24,15 +22,13 @@ OURS, GATEWAY = "dryframe-north", {"group": "Plant", "node": "Gateway", "device"
 @pytest.fixture(scope="module")
 def codec():
     """Encodes a payload to bytes, and decodes bytes to a payload."""
-    found = shutil.which("node") and not subprocess.call(["node", "-e", "require('sparkplug-payload')"])
-    need(found, "Node.js, with sparkplug-payload in NODE_PATH")
-    command = ["node", Path(__file__).with_name("sparkplug_codec.cjs")]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as node:
+    need_node("sparkplug-payload")
+    with program_pipes("node", Path(__file__).with_name("sparkplug_codec.cjs")) as (requests, answers):
 
         def convert(given):
             request = base64.b64encode(given).decode() if isinstance(given, bytes) else given
-            print(json.dumps(request), file=node.stdin, flush=True)
-            answer = json.loads(node.stdout.readline())
+            print(json.dumps(request), file=requests, flush=True)
+            answer = json.loads(answers.readline())
             return base64.b64decode(answer) if isinstance(answer, str) else answer
 
         yield convert

@@ -1,17 +1,19 @@
 """Real servers on loopback, each in a process that a test can stop, hang and start again."""
 
 import getpass
-import os
-import shutil
-import signal
 import socket
-import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
 import sqlalchemy
 
-from tests.support.requirements import need
+from tests.support.programs import (
+    as_seen_by_programs,
+    need_node,
+    need_program,
+    run_program,
+    start_program,
+)
 from tests.support.server import free_ports, until
 
 PASSWORD = "s3cret/Pa55@word"  # of MariaDB's user `reader`
@@ -21,26 +23,25 @@ class ServerProcess:
     """A server that listens on `port` between `start` and `stop`."""
 
     def __init__(self, port, *command):
-        self.port, self._command = port, list(map(str, command))
+        self.port, self._command = port, command
 
     def start(self):
-        self._process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        self._process = start_program(*self._command)
         until(self._listens, 120, 0.1)
 
     def stop(self):
         self._process.kill()
-        self._process.wait()
 
     @contextmanager
     def hung(self):
-        self._process.send_signal(signal.SIGSTOP)
+        self._process.send("STOP")
         try:
             yield
         finally:
-            self._process.send_signal(signal.SIGCONT)
+            self._process.send("CONT")
 
     def _listens(self):
-        assert self._process.poll() is None, f"{self._command[0]} has ended"
+        assert self._process.is_running(), f"{self._command[0]} has ended"
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
@@ -48,18 +49,15 @@ class ServerProcess:
 @contextmanager
 def mariadb(folder):
     """Run MariaDB with a database `plant`. The server has `admin`, an engine, and `url` for the user `reader`."""
-    program = shutil.which("mariadbd", path=f"{os.environ['PATH']}:/usr/sbin")
-    need(program, "MariaDB's server")
+    program = need_program("mariadbd")
     (port,) = free_ports(1)
     common = [
         "--no-defaults",
-        f"--datadir={folder / 'data'}",
+        f"--datadir={as_seen_by_programs(folder / 'data')}",
         f"--user={getpass.getuser()}",
         "--innodb-log-file-size=8M",
     ]
-    subprocess.run(
-        ["mariadb-install-db", *common, "--auth-root-authentication-method=normal"], check=True, capture_output=True
-    )
+    run_program("mariadb-install-db", *common, "--auth-root-authentication-method=normal", check=True)
     server = ServerProcess(
         port, program, *common, f"--port={port}", "--bind-address=127.0.0.1", "--socket=", "--skip-name-resolve"
     )
@@ -79,10 +77,7 @@ def mariadb(folder):
 @contextmanager
 def opcua_history(folder):
     """Run node-opcua on the `history.json` in `folder`. The server has a `url`."""
-    installed = shutil.which("node") and subprocess.run(
-        ["node", "-e", "require.resolve('node-opcua')"], capture_output=True
-    )
-    need(installed and installed.returncode == 0, "Node.js with node-opcua")
+    need_node("node-opcua")
     (port,) = free_ports(1)
     server = ServerProcess(port, "node", Path(__file__).with_name("history_server.cjs"), port, folder)
     server.start()
