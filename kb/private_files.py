@@ -1,9 +1,14 @@
-"""Files that other users of the machine may not read, since they hold password hashes, keys or connection settings."""
+"""Files that other users of the machine may not read, since they hold password hashes, keys or connection settings.
+
+What root makes here belongs to the owner of its folder, so that a command under `sudo` locks no service out.
+"""
 
 import ctypes
+import os
 import re
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 # In Windows' security descriptor language: everyone, users, authenticated users, interactive users, guests, anonymous,
@@ -16,12 +21,37 @@ def create_private(path: Path) -> None:
 
     On Windows, accounts that its folder admits by name keep their rights too, as a service's own account must.
     """
-    existed = path.exists()
-    path.touch(0o600)
-    if sys.platform == "win32" and not existed:
+    if create_file(path, 0o600) and sys.platform == "win32":
         permissions = windows_permissions(path)
         if "(" in permissions:  # a FAT disk, such as a memory stick, keeps none
             _set_permissions(path, without_broad_groups(permissions))
+
+
+def create_file(path: Path, mode: int = 0o666) -> bool:
+    """Create an empty file unless it exists, and `hand_over` a new one. Returns whether it is new."""
+    if new := not path.exists():
+        path.touch(mode)
+        hand_over(path)
+    return new
+
+
+def make_folder(path: Path, mode: int = 0o777, like: Path | None = None) -> None:
+    """Make a folder unless it exists, and `hand_over` a new one."""
+    with suppress(FileExistsError):
+        path.mkdir(mode)
+        hand_over(path, like)
+
+
+def hand_over(path: Path, like: Path | None = None) -> None:
+    """As root, give a new file or folder to the owner of `like`, or else to that of the folder which holds it."""
+    if sys.platform != "win32" and os.geteuid() == 0:
+        folder = os.open(path.parent, os.O_RDONLY)  # held, since its owner could swap it for a link meanwhile
+        try:
+            owner = like.stat() if like else os.fstat(folder)
+            with suppress(PermissionError):  # a FAT disk or a network share may have no owners to change
+                os.chown(path.name, owner.st_uid, owner.st_gid, dir_fd=folder, follow_symlinks=False)
+        finally:
+            os.close(folder)
 
 
 def copy_permissions(source: Path, target: Path) -> None:

@@ -7,17 +7,19 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
 from dryframe.engine.audit.hashes import Findings
 from dryframe.engine.audit.parallel import Progress
 from dryframe.engine.runs.late_lab_replay import REACH
 from dryframe.engine.runs.store import Store
 from dryframe.engine.times import instant, moment
+from dryframe.kb.file_locks import file_lock
 from dryframe.kb.journal import archiving, copying, integrity
 from dryframe.kb.journal.faults import Altered
 from dryframe.kb.journal.integrity import IdRange
 from dryframe.kb.journal.reading import LAST, RunInfo, Snapshot
+from dryframe.kb.private_files import make_folder
 from dryframe.kb.registry.knowledge import commit_change
 from dryframe.ontology.refusal import Refused
 
@@ -43,7 +45,7 @@ class Archiving(msgspec.Struct):
     sealed: list[Archive] = []
     moved: int = 0  # estimates that left the database
     recent: int = 0  # estimates that are sealed, but stay in the database until their live run has gone further
-    faults: list[str] = []  # damaged records, which were archived as they are
+    faults: list[str] = []  # damaged records, which were archived as they are or, if unreadable, left in place
 
 
 def archive(store: Store, before: datetime, by: str, reason: str, progress: Progress) -> Archiving:
@@ -60,9 +62,8 @@ def archive(store: Store, before: datetime, by: str, reason: str, progress: Prog
             _move_pages(store, result, lambda: progress(result.moved, total))
             with store.reading() as journal:
                 piece = archiving.closed_range(journal, end)
-            if piece is None:
+            if piece is None or not _seal(store, piece, by, reason, result):
                 break
-            result.faults += _seal(store, piece, by, reason)
         if result.moved:
             copying.shrink(database)
     result.sealed = listed(store)[earlier:]
@@ -87,9 +88,9 @@ def _exclusive(store: Store) -> Iterator[None]:
     folder = store.database.archives
     if not folder.parent.is_dir():
         raise Refused(f"The folder {folder.parent} does not exist: make it, or set `archives` in site.yaml.")
-    folder.mkdir(exist_ok=True)
+    make_folder(folder, like=store.folder)
     try:
-        lock = FileLock(folder / ".lock", blocking=False).acquire()
+        lock = file_lock(folder / ".lock", blocking=False).acquire()
     except Timeout:
         raise Refused("Another `dryframe archive` is running: wait for it to end.") from None
     with lock:
@@ -105,17 +106,22 @@ def _exclusive(store: Store) -> Iterator[None]:
             (folder / _PART).unlink(missing_ok=True)
 
 
-def _seal(store: Store, piece: IdRange, by: str, reason: str) -> list[str]:
-    """Write one archive, read it back, and record it in the journal. Returns the faults of its records."""
+def _seal(store: Store, piece: IdRange, by: str, reason: str, result: Archiving) -> bool:
+    """Write one archive, read it back, and record it in the journal. Returns whether any block could be read."""
     folder = store.database.archives
     with store.reading() as journal:
         try:
-            draft = archiving.write(journal, piece, folder / _PART)
+            draft, damaged = archiving.write(journal, piece, folder / _PART)
         except Altered as fault:
             raise Altered(f"Archiving stops at entry {piece.first}, since {fault}: run `dryframe verify`.") from None
         findings = Findings(journal)
-    for damage in draft.damage:
+    for damage in damaged[: integrity.MOST_DAMAGE]:
         findings.add(damage.run, damage.words)
+    result.faults += findings.faults
+    if len(damaged) > integrity.MOST_DAMAGE:
+        result.faults.append(f"So are {len(damaged) - integrity.MOST_DAMAGE:,} more of the entries up to {piece.last}.")
+    if draft is None:
+        return False
     path = folder / draft.file.file
     marker = Path(f"{path}{_UNSEALED}")
     if not path.exists():  # else a journal that a restore replaced may need the same file
@@ -124,7 +130,7 @@ def _seal(store: Store, piece: IdRange, by: str, reason: str) -> list[str]:
     archiving.check_file(folder, draft.file)
     commit_change(store.database, by, partial(archiving.seal, draft=draft, reason=reason))
     marker.unlink(missing_ok=True)
-    return findings.faults
+    return True
 
 
 def _move_pages(store: Store, result: Archiving, report: Callable[[], None]) -> None:

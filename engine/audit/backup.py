@@ -28,7 +28,7 @@ from dryframe.kb.journal.faults import Altered, Damaged, JournalError, MissingAr
 from dryframe.kb.journal.integrity import Damage
 from dryframe.kb.journal.maintenance_entries import Restored
 from dryframe.kb.journal.schema import KNOWLEDGE
-from dryframe.kb.private_files import create_private
+from dryframe.kb.private_files import create_private, hand_over, make_folder
 from dryframe.kb.registry.knowledge import commit_change, event_of
 from dryframe.kb.schema.settings import DEFAULT_ARCHIVES
 from dryframe.ontology.refusal import Refused
@@ -61,7 +61,7 @@ def backup(store: Store, path: Path, progress: Progress) -> JournalCopy:
                 faults = check_database(copied, progress, suspect).faults
             except Damaged as fault:
                 faults = [str(fault).replace(copied.database.name, store.database.name)]
-        faults += _copy_archives(files, own, beside)
+        faults += _copy_archives(files, own, beside, beside.parent)
         copying.put_in_place(part, path)
     return JournalCopy(head, faults=list(dict.fromkeys(faults)), archives=os.fspath(beside) if files else None)
 
@@ -85,13 +85,14 @@ def restore(store: Store, path: Path, by: str, reason: str, progress: Progress) 
                 store.adopt()
                 return JournalCopy(done)
             findings = _usable(copied, path, progress)
-            faults = [*findings.faults, *_copy_archives(_files(copied), _archives_beside(path), own)]
+            faults = [*findings.faults, *_copy_archives(_files(copied), _archives_beside(path), own, store.folder)]
             revoked = _prepare(store, copied, findings, by, reason)
             head = _head(copied)
             if target is None:
                 with store.unchecked() as site:
                     copying.copy(copied.database, site.database)
         if target is not None:
+            hand_over(part, like=target if target.exists() else None)
             aside = _set_aside(target)
             copying.put_in_place(part, target)
     store.adopt()
@@ -134,10 +135,8 @@ def start_anew(store: Store, by: str, reason: str) -> JournalCopy:
     if target and not has_contents(target):
         _set_aside(target)
     with store.unchecked() as site:
-        with site.reading() as journal:
-            tip = read_tip(journal.connection)
         commit_change(site.database, by, lambda journal: resumption(read_tip(journal.connection), mark, reason))
-        revoked = revocations.reapply(site, store.memory.changes(), tip.entries, by)
+        revoked = revocations.reapply(site, store.memory, by)
         head = _head(site)
     store.adopt()
     background_check.forget(store)
@@ -178,7 +177,7 @@ def _prepare(store: Store, copied: Store, findings: Findings, by: str, reason: s
     ids_from = unused_id(tip, store.memory.mark())
     restored = Restored(head=head, ids_from=ids_from, reason=reason, damaged=tuple(findings.faults))
     commit_change(copied.database, by, lambda _: restored)
-    revoked = revocations.reapply(copied, store.memory.changes(), tip.entries, by)
+    revoked = revocations.reapply(copied, store.memory, by)
     revocations.carry_passwords(copied, passwords)
     _invalidate(copied, findings.damage, by)
     return revoked
@@ -241,10 +240,10 @@ def _restored_already(store: Store, backup_head: str) -> str | None:
     return None
 
 
-def _copy_archives(files: Iterable[ArchiveFile], source: Path, target: Path) -> list[str]:
+def _copy_archives(files: Iterable[ArchiveFile], source: Path, target: Path, like: Path) -> list[str]:
     """Give `target` a sound copy of each archive, and return the faults of those for which there is none.
 
-    An altered file in `target` is kept under another name.
+    An altered file in `target` is kept under another name. If `target` must be made, it is for the owner of `like`.
     """
     faults = []
     for file in files:
@@ -256,7 +255,7 @@ def _copy_archives(files: Iterable[ArchiveFile], source: Path, target: Path) -> 
         except (Altered, MissingArchive) as fault:
             faults.append(str(fault))
             continue
-        target.mkdir(exist_ok=True)
+        make_folder(target, like=like)
         with copying.scratch(target) as part:
             create_private(part)
             shutil.copyfile(source / file.file, part)

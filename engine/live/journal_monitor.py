@@ -3,16 +3,19 @@
 import logging
 import shutil
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from dryframe.engine.audit import background_check
+from dryframe.engine.audit import background_check, revocations
 from dryframe.engine.runs.store import Store
 from dryframe.engine.times import moment, present
 from dryframe.kb.journal.faults import Damaged
 from dryframe.kb.journal.maintenance_entries import Resumed
 from dryframe.kb.journal.schema import KNOWLEDGE
+from dryframe.kb.private_files import create_file
 from dryframe.kb.registry.knowledge import event_of
+from dryframe.ontology.refusal import Refused
 
 INTERVAL = 60.0  # s
 RECORDS_INTERVAL = 600.0  # s between two checks of a piece of the journal
@@ -47,7 +50,12 @@ class JournalMonitor:
         return {"disk": self._disk(), "head-copy": self._copy_head(), "site-memory": self._memory()}
 
     def check_losses(self) -> dict[str, str | None]:
-        """Return, as `check` does, the notice that the journal has gone on after a loss within the last day."""
+        """Return, as `check` does, the notice that the journal has gone on after a loss within the last day.
+
+        First, revoke again what a failover has brought back.
+        """
+        with suppress(Refused):  # frames wait for a sound `site.yaml`, of which another notice tells
+            revocations.after_failover(self.store)
         with self.store.reading() as journal:
             stored = journal.last_entry(KNOWLEDGE, "resume")
         event = event_of(stored) if stored else None
@@ -100,6 +108,7 @@ class JournalMonitor:
             with self.store.reading() as journal:
                 head = journal.head()
             try:
+                create_file(self.heads)
                 with self.heads.open("a", encoding="ascii") as file:
                     file.write(f"{now} {head}\n")
             except OSError as error:

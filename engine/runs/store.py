@@ -77,6 +77,11 @@ class Store:
             if continuity := self.database.continuity:
                 continuity.check(connection, read_tip(connection))
 
+    def unreviewed_loss(self) -> bool:
+        """Tell whether the journal may have lost changes of knowledge that this folder has not yet looked for."""
+        with self.database.reading() as connection:
+            return bool(self.database.continuity and self.database.continuity.unreviewed_loss(connection))
+
     def adopt(self) -> None:
         """Remember the journal that the database now holds as the site's own."""
         self.close()

@@ -62,11 +62,15 @@ class SiteBase:
         return LifeCycle(self.store, self.by, review)
 
     def sync(self) -> None:
-        """Record any edit of `site.yaml`. Each method that writes does this first."""
+        """Record any edit of `site.yaml`, and revocations that a failover lost. Methods that write do this first."""
         if not self.store.is_current():
             from dryframe.engine.knowledge import registration
 
             registration.revise(self.store, self.by, ignore)
+        if self.store.unreviewed_loss():
+            from dryframe.engine.audit import revocations
+
+            revocations.after_failover(self.store)
 
     def _table(self, rows: Iterable[T]) -> Table[T]:
         return Table(rows, self.store.timezone())

@@ -12,7 +12,7 @@ import msgspec
 
 from dryframe.engine.times import present
 from dryframe.engine.training.reports import TrainingReport
-from dryframe.kb.private_files import create_private
+from dryframe.kb.private_files import create_private, make_folder
 
 _UNSAFE = r"[^\w.-]"  # in a file's name, such as the colon of drum:3
 
@@ -33,7 +33,7 @@ def keep_report(site_folder: Path, report: TrainingReport, by: str, *, as_latest
     paths += [_path(site_folder, "release", release) for release in (report.change.releases if report.change else ())]
     part = folder / f"{token_hex(8)}.part"
     try:
-        folder.mkdir(0o700, exist_ok=True)
+        make_folder(folder, 0o700)
         for path in paths:
             create_private(part)
             part.write_bytes(content)

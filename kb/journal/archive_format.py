@@ -3,7 +3,7 @@
 This is a stored format, and loses no bit. A page is one Zstandard frame, which holds the length of a MessagePack header
 (4 bytes), that header, and then columns of 64-bit integers. A column is stored as the zigzag-coded differences of its
 neighbours, first all their lowest bytes and last all their highest. The entries' hashes are left out: they follow from
-the rest, and could not be compressed.
+the rest, and could not be compressed. The header also holds the JSON of the blocks' changes of advisories.
 
 A checkpoint differs little from the one before it. So a run's checkpoints are compressed many to a frame, as a
 MessagePack map by seq, and a page only says where its own are.
@@ -50,10 +50,16 @@ class _Header(msgspec.Struct):
     words: list[tuple[str, str]]
     rests: dict[int, bytes]  # by seq, what follows a block's readings: its flags
     checkpoints: dict[int, Place]  # by seq
+    advisories: dict[tuple[int, int], str] = {}  # the detail of each event, by seq and position
 
 
-def pack(blocks: Sequence[tuple[ChainLink, bytes]], estimates: Any, checkpoints: dict[int, Place]) -> bytes:
-    """Compress blocks with their data, their estimates as an array of `ESTIMATE_ROW`, and their checkpoints' places."""
+def pack(
+    blocks: Sequence[tuple[ChainLink, bytes]],
+    estimates: Any,
+    checkpoints: dict[int, Place],
+    advisories: dict[tuple[int, int], str],
+) -> bytes:
+    """Compress blocks with their data, estimates (an array of `ESTIMATE_ROW`), checkpoints' places and advisories."""
     words: dict[tuple[str, str], int] = {}
     cells, arrays, rests = [], [], {}
     for link, data in blocks:
@@ -95,7 +101,8 @@ def pack(blocks: Sequence[tuple[ChainLink, bytes]], estimates: Any, checkpoints:
         columns["high"] = np.cumsum(columns["high"] - _mirrored(estimates))
     offsets = np.cumsum([0, *(8 * len(column) for column in columns.values())]).tolist()
     index = {name: (offset, len(column)) for (name, column), offset in zip(columns.items(), offsets, strict=False)}
-    header = msgspec.msgpack.encode(_Header(1, blocks[0][0].run, index, decimals, list(words), rests, checkpoints))
+    run = blocks[0][0].run
+    header = msgspec.msgpack.encode(_Header(1, run, index, decimals, list(words), rests, checkpoints, advisories))
     stream = zstandard.ZstdCompressor(_LEVEL).compressobj(4 + len(header) + offsets[-1])
     parts: list[bytes] = []
     for plane in (len(header).to_bytes(4, "little") + header, *(p for c in columns.values() for p in _planes(c))):
@@ -111,7 +118,11 @@ class Page:
         whole = memoryview(zstandard.decompress(packed))
         end = 4 + int.from_bytes(whole[:4], "little")
         self._header, self._columns = msgspec.msgpack.decode(whole[4:end], type=_Header), whole[end:]
-        self.run, self.checkpoints = self._header.run, self._header.checkpoints
+        self.run, self.checkpoints, self.advisories = (
+            self._header.run,
+            self._header.checkpoints,
+            self._header.advisories,
+        )
 
     def column(self, name: str) -> Times:
         """Decode a column of whole numbers: a field of `ChainLink` for each block, or `label` for each estimate."""

@@ -1,7 +1,8 @@
 """Find the records that were moved to archives. Every reader of the journal gets them from here.
 
 Of each run, the blocks up to its `horizon` are in archives, with their estimates and checkpoints. All else stays in the
-database. So does the row, without its data, of a block that begins or ends a page or that a view needs.
+database. So does the row, without its data, of a block that begins or ends a page or that a view needs. A block that
+is too damaged to be read stays whole, between two pages.
 """
 
 from collections.abc import Collection, Iterator, Sequence

@@ -8,20 +8,24 @@ record in at least one place, where readers find it.
 import hashlib
 import os
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection, Table, delete, func, insert, select, update
+from sqlalchemy import Connection, Table, bindparam, delete, func, insert, select, update
 
+from dryframe.kb.advisory import ADVISORY
 from dryframe.kb.entries import Times
 from dryframe.kb.journal import archived, chain, estimates, integrity
+from dryframe.kb.journal.advisory_summaries import summarised
 from dryframe.kb.journal.archive_format import Page, Place, pack, pack_checkpoints, unpack_checkpoints
 from dryframe.kb.journal.database import Database
 from dryframe.kb.journal.faults import Altered, MissingArchive
-from dryframe.kb.journal.integrity import Damage, IdRange, RunPart
+from dryframe.kb.journal.integrity import UNKNOWN_HEAD, Damage, HashCheck, IdRange, RunPart
 from dryframe.kb.journal.maintenance_entries import Archived
 from dryframe.kb.journal.reading import LAST, Snapshot, StoredEntry
 from dryframe.kb.journal.schema import (
@@ -42,6 +46,7 @@ _FILE_ENTRIES, _FILE_ESTIMATES = 500_000, 4_000_000  # about 20 MB, or 150 MB of
 _PAGE_ENTRIES, _PAGE_ESTIMATES = 4096, 8192  # a page is moved while samples wait
 _CHECKPOINTS_A_FRAME = 32
 _IDS_A_STATEMENT = 8192
+_MOST_DAMAGE = 2000  # entries of one run in one archive; each is looked at on its own
 
 
 class ArchiveFile(NamedTuple):
@@ -54,7 +59,7 @@ class ArchiveFile(NamedTuple):
     size: int
     file: str
     hash: bytes  # SHA-256 of the file
-    head: bytes  # the journal's, at the last entry
+    head: bytes  # the journal's, at the last entry, or `UNKNOWN_HEAD`
 
 
 class PageRow(NamedTuple):
@@ -82,7 +87,6 @@ class Draft(NamedTuple):
     file: ArchiveFile
     pages: list[PageRow]
     batch_labels: list[tuple[int, int]]  # the id and the time of each estimate that first bears a label of a batch
-    damage: list[Damage]
 
 
 _FILES = select(*(archives.c[name] for name in ArchiveFile._fields)).order_by(archives.c.first_entry)
@@ -138,40 +142,44 @@ def closed_range(journal: Snapshot, before: int) -> IdRange | None:
     last, count = None, 0
     with journal.connection.execute(query, execution_options={"yield_per": 4096}) as blocks:
         for entry, its_estimates, sampled, recorded in blocks:
+            if not all(isinstance(cell, int) for cell in (its_estimates, sampled or 0, recorded)):
+                continue  # `write` names it
             if min(sampled or recorded, recorded) >= before or count >= _FILE_ESTIMATES:
                 break
             last, count = entry, count + its_estimates
     return IdRange(after + 1, last) if last else None
 
 
-def write(journal: Snapshot, piece: IdRange, path: Path) -> Draft:
+def write(journal: Snapshot, piece: IdRange, path: Path) -> tuple[Draft | None, list[Damage]]:
     """Check the hashes of a piece of the journal, and write its blocks to a new file, which is durable on return.
 
-    A block that does not match its hash is archived as it is. One that cannot be read raises `Altered`.
+    A block that does not match its hash is archived as it is, and one that cannot be read is left out. There is no
+    draft if that leaves none. Raises `Altered` if too many are damaged.
     """
-    parts, sealed = integrity.parts_of(journal, piece), files(journal)
-    check = integrity.check_hashes(journal, parts)
-    if check.hashes is None:
-        raise Altered(check.damage[0].words if check.damage else "a hash was altered")
-    head = integrity.HeadCheck(journal, None, piece.first - 1, sealed[-1].head if sealed else chain.ORIGIN)
-    head.take(check.ids, check.hashes)
+    parts = integrity.parts_of(journal, piece)
+    check = integrity.check_hashes(journal, parts, most=_MOST_DAMAGE)
+    if len(check.damage) > _MOST_DAMAGE:
+        raise Altered(f"more than {_MOST_DAMAGE:,} of the next entries are damaged")
     rows, digest = [], hashlib.sha256()
     create_private(path)
     with path.open("wb") as file:
         for part in parts:
             damaged = {damage.seq for damage in check.damage if damage.run == part.run}
-            places: dict[int, Place] = {}
-            for seqs, packed in _checkpoint_frames(journal, part):
-                places |= dict.fromkeys(seqs, Place(file.tell(), len(packed), hashlib.sha256(packed).digest()))
-                file.write(packed)
-                digest.update(packed)
-            for blocks in _groups(journal, part):
-                row, packed = _packed(journal, blocks, places, damaged, piece.first, file.tell())
-                rows.append(row)
-                file.write(packed)
-                digest.update(packed)
+            for readable in _readable_parts(journal, part, damaged):
+                places: dict[int, Place] = {}
+                for seqs, packed in _checkpoint_frames(journal, readable):
+                    places |= dict.fromkeys(seqs, Place(file.tell(), len(packed), hashlib.sha256(packed).digest()))
+                    file.write(packed)
+                    digest.update(packed)
+                for blocks in _groups(journal, readable):
+                    row, packed = _packed(journal, blocks, places, damaged, piece.first, file.tell())
+                    rows.append(row)
+                    file.write(packed)
+                    digest.update(packed)
         file.flush()
         os.fsync(file.fileno())
+    if not rows:
+        return None, check.damage
     days = (_day(min(row.first_time for row in rows)), _day(max(row.last_time for row in rows)))
     ids = min(row.first_estimate for row in rows), max(row.last_estimate for row in rows)
     name = f"{days[0]}_{days[1]}_{digest.hexdigest()[:12]}{SUFFIX}"
@@ -179,8 +187,8 @@ def write(journal: Snapshot, piece: IdRange, path: Path) -> Draft:
         labels, estimate_rows, estimate_rows.c.id == labels.c.id
     )
     batch_labels = journal.connection.execute(first_borne.where(labels.c.id.between(*ids), labels.c.batch.is_not(None)))
-    archive = ArchiveFile(*piece, *ids, path.stat().st_size, name, digest.digest(), head.head)
-    return Draft(archive, rows, [tuple(row) for row in batch_labels], check.damage)
+    archive = ArchiveFile(*piece, *ids, path.stat().st_size, name, digest.digest(), _head_after(journal, piece, check))
+    return Draft(archive, rows, [tuple(row) for row in batch_labels]), check.damage
 
 
 def seal(journal: Snapshot, draft: Draft, reason: str) -> Archived:
@@ -209,6 +217,62 @@ def move(database: Database, row: PageRow) -> None:
         connection.execute(update(entries).where(entries.c.id.in_(ids[stays].tolist())).values(data=b""))
         states = checkpoints.c.run == row.run, checkpoints.c.seq.in_(list(page.checkpoints))
         connection.execute(delete(checkpoints).where(*states))
+        _summarise_advisories(connection, row, page)
+
+
+def _head_after(journal: Snapshot, piece: IdRange, check: HashCheck) -> bytes:
+    """The journal's head at the end of the next archive."""
+    sealed = files(journal)
+    head = integrity.HeadCheck(journal, None, piece.first - 1, sealed[-1].head if sealed else chain.ORIGIN)
+    if check.hashes is not None:
+        with suppress(Altered):
+            head.take(check.ids, check.hashes)
+            return head.head
+    return UNKNOWN_HEAD
+
+
+def _readable_parts(journal: Snapshot, part: RunPart, damaged: Collection[int]) -> list[RunPart]:
+    """Cut out of a part of a run those of its `damaged` entries that no page can hold."""
+    left = sorted(seq for seq in damaged if part.after < seq <= part.upto and not _fits(journal, part.run, seq))
+    return [RunPart(part.run, after, stop - 1) for after, stop in pairwise([part.after, *left, part.upto + 1])]
+
+
+def _fits(journal: Snapshot, run: int, seq: int) -> bool:
+    """Whether an entry is a block that can be read with all its records, and be packed."""
+    with suppress(Altered):
+        (page,) = integrity.pages(journal, run, seq - 1, seq)
+        (stored,) = page.entries
+        if stored.link.kind == "samples" and isinstance(stored.hash, bytes) and len(page.ids):
+            _packed(journal, page.entries, {}, (), 0, 0)
+            return all(isinstance(state, bytes) for state in page.checkpoints.values())
+    return False
+
+
+def _advisories(connection: Connection, run: int, first: int, last: int) -> list[dict[str, Any]]:
+    """The rows of a run's changes of advisories from one seq to another, in order."""
+    query = select(events).where(events.c.run == run, events.c.seq.between(first, last))
+    rows = connection.execute(query.order_by(events.c.seq, events.c.position)).mappings()
+    return [dict(row) for row in rows if row["kind"] == ADVISORY]
+
+
+def _summarise_advisories(connection: Connection, row: PageRow, page: Page) -> None:
+    """Leave only summaries of the changes of advisories that a page holds.
+
+    The last of each key stays whole, so that no archive is needed to tell which advisories stand after the page.
+    """
+    changes = _advisories(connection, row.run, row.first_seq, row.last_seq) if page.advisories else []
+    lasts = {change["subject"]: change for change in changes}
+    summaries = [
+        change | {"detail": summarised(change["detail"])}
+        for change in changes
+        if change is not lasts[change["subject"]]
+        and page.advisories.get((change["seq"], change["position"])) == change["detail"]
+    ]
+    if summaries:  # written anew, since the space that a row gives up in place is not used again
+        keys = ("run", "seq", "position")
+        same = delete(events).where(*(events.c[key] == bindparam(key) for key in keys))
+        connection.execute(same, [{key: summary[key] for key in keys} for summary in summaries])
+        connection.execute(insert(events), summaries)
 
 
 def _checkpoint_frames(journal: Snapshot, part: RunPart) -> Iterator[tuple[list[int], bytes]]:
@@ -251,10 +315,15 @@ def _packed(
     first, last, contents = blocks[0].link, blocks[-1].link, [(stored.link, stored.data) for stored in blocks]
     seqs = {link.seq for link, _ in contents}
     states = {seq: place for seq, place in places.items() if seq in seqs}
+    advisories = {
+        (change["seq"], change["position"]): change["detail"]
+        for change in _advisories(journal.connection, first.run, first.seq, last.seq)
+        if change["seq"] in seqs and change["seq"] not in damaged and summarised(change["detail"])
+    }
     with integrity.typed(blocks):
         table = estimates.rows_of_entries(journal.connection, [link for link, _ in contents])
-        page = Page(packed := pack(contents, table, states))
-        same = list(page.blocks(0, LAST)) == contents and page.checkpoints == states
+        page = Page(packed := pack(contents, table, states, advisories))
+        same = list(page.blocks(0, LAST)) == contents and (page.checkpoints, page.advisories) == (states, advisories)
     if not same or page.estimates.tobytes() != table.tobytes() or not _are_own(journal, blocks, table):
         raise Altered(f"entries {first.id} to {last.id} hold what no block of samples can")
     lists = np.unique(table["label"]).tolist(), sorted(seqs.intersection(damaged))

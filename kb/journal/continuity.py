@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from dryframe.kb.journal.chain import shown_head
 from dryframe.kb.journal.dialects import DIALECTS
@@ -19,6 +19,8 @@ from dryframe.kb.journal.site_memory import Mark, SiteMemory
 _ID_EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
 _ID_MARGIN = 10**6  # above the last known id, for a clock that is behind
 _LONGEST_NAME = 60  # characters, so that a mark fits its file
+_ORIGIN_DIGITS = 16
+_REVIEWED = "resumed"  # in the site's memory: the id of the last resumption whose losses it has looked for
 _CURES = (
     "Put the journal back, or run `dryframe restore` with a backup, or `dryframe move` if `database` was changed. "
     "To go on without what is missing, run `dryframe start-anew`."
@@ -89,6 +91,7 @@ class Continuity:
         self.mark = memory.mark()
         self.timeline: str | None = None  # on which this process has last seen the database
         self._checked = False
+        self._origin = ""  # of the database, once this process has committed to it
 
     def check_file(self) -> None:
         """Refuse to create a SQLite file where the site has had a journal."""
@@ -108,27 +111,70 @@ class Continuity:
     def check(self, connection: Connection, tip: Tip) -> None:
         """Refuse a journal that lacks what the site has seen, unless a failover explains that."""
         mark = self.mark
-        if mark is None or tip.failed_over or (self._checked and tip.entries >= mark.entries):
+        if mark is None or (self._checked and tip.entries >= mark.entries and not tip.failed_over):
             return
-        if tip.entries < mark.entries:
+        if tip.entries < mark.entries and not tip.failed_over:
             what = f"ends at entry {tip.entries}" if tip.entries else "is empty"
             raise Replaced(
                 f"The database {self._name} {what}, but this site's journal had reached entry {mark.entries}. {_CURES}"
             )
-        if mark.hash and tip.head.hex() != mark.head:
-            stored = _hash_of(connection, mark.entries)
-            if stored not in (None, mark.hash):  # an id that is absent was archived, or skipped by a restore
-                raise Replaced(f"The database {self._name} holds another journal than this site's. {_CURES}")
-        self._checked = True
+        if mark.hash and tip.head.hex() != mark.head and not self._continues(connection, mark):
+            raise Replaced(f"The database {self._name} holds another journal than this site's. {_CURES}")
+        self._checked = not tip.failed_over
+
+    def origin(self, connection: Connection) -> str:
+        """Return what tells the journal from all others: the start of its first entry's hash."""
+        return self._origin or _origin_of(connection)
+
+    def unreviewed_loss(self, connection: Connection) -> bool:
+        """Tell whether the journal has failed over, or gone on after a loss, since the last `reviewed`."""
+        if not self.mark:
+            return False
+        tip = read_tip(connection)
+        if tip.failed_over and any(link.id > tip.entries for link in self.memory.changes()):
+            return True
+        resumed = last_resumption(connection)
+        return resumed is not None and self.memory.read(_REVIEWED) != b"%d" % resumed
+
+    def reviewed(self, resumed: int) -> None:
+        """Note that all that was lost before the entry `resumed` has been looked for."""
+        self.memory.write(_REVIEWED, b"%d" % resumed)
 
     def remember(self, connection: Connection, tip: Tip) -> None:
         """Take the journal, as it is committed, for the site's own."""
-        self.committed(tip.entries, tip.estimates, tip.head, _hash_of(connection, tip.entries) or "")
+        last_hash = _hash_of(connection, tip.entries) or ""
+        self.committed(tip.entries, tip.estimates, tip.head, last_hash, _origin_of(connection))
 
-    def committed(self, last_entry: int, last_estimate: int, head: bytes, entry_hash: str) -> None:
+    def committed(self, last_entry: int, last_estimate: int, head: bytes, entry_hash: str, origin: str) -> None:
         """Note how far a commit has brought the journal."""
-        self.mark, self._checked = Mark(self._key, last_entry, last_estimate, head.hex(), entry_hash), True
+        self.mark = Mark(self._key, last_entry, last_estimate, head.hex(), entry_hash, origin)
+        self._checked, self._origin = True, origin
         self.memory.set_mark(self.mark)
+
+    def _continues(self, connection: Connection, mark: Mark) -> bool:
+        """Whether the journal holds the marked entry, or is the same journal and has a reason to lack it.
+
+        The entry may have been archived. A failover, or a restore from another server's folder, may have skipped its
+        id, but only on PostgreSQL: a SQLite file with such a gap was brought from elsewhere.
+        """
+        if stored := _hash_of(connection, mark.entries):
+            return stored == mark.hash
+        if mark.origin not in ("", _origin_of(connection)):
+            return False
+        following = select(entries.c.kind).where(entries.c.id > mark.entries).order_by(entries.c.id).limit(1)
+        return not self._path or connection.scalar(following) not in ("restore", "resume")
+
+
+def last_resumption(connection: Connection) -> int | None:
+    """Return the id of the last entry with which the journal went on after a loss."""
+    among = entries.c.run == KNOWLEDGE, entries.c.kind == "resume"
+    last: int | None = connection.scalar(select(func.max(entries.c.id + 0)).where(*among))  # + 0: the index on kinds
+    return last
+
+
+def _origin_of(connection: Connection) -> str:
+    first = connection.scalar(select(entries.c.hash).where(entries.c.run == KNOWLEDGE, entries.c.seq == 1))
+    return first.hex()[:_ORIGIN_DIGITS] if isinstance(first, bytes) else ""
 
 
 def _hash_of(connection: Connection, entry: int) -> str | None:

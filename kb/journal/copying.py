@@ -9,15 +9,16 @@ from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from sqlalchemy import Connection, delete, select, update
 
+from dryframe.kb.file_locks import file_lock
 from dryframe.kb.file_replacement import replace_file
 from dryframe.kb.journal.database import Database
 from dryframe.kb.journal.faults import Unavailable
 from dryframe.kb.journal.leases import server_lock
 from dryframe.kb.journal.schema import entries, metadata, tip
-from dryframe.kb.private_files import create_private
+from dryframe.kb.private_files import create_private, make_folder
 from dryframe.ontology.refusal import Refused
 
 _SCRATCH = ".dryframe-part-"
@@ -74,14 +75,14 @@ def scratch(folder: Path) -> Iterator[Path]:
         with suppress(Timeout, OSError), _owning(lock):
             pass
     with _owning(folder / f"{_SCRATCH}{uuid.uuid4().hex}.lock") as own:
-        own.mkdir()
+        make_folder(own)
         yield own / "journal.db"
 
 
 @contextmanager
 def _owning(lock: Path) -> Iterator[Path]:
     """Hold the lock of a temporary folder, and then remove both. Raises `Timeout` if a running process has it."""
-    held = FileLock(lock, blocking=False).acquire()
+    held = file_lock(lock, blocking=False).acquire()
     try:
         with held:
             try:

@@ -36,6 +36,7 @@ class Dialect(NamedTuple):
     parameter: str  # the driver's mark for one
     moment: str  # microseconds as a time that reporting tools understand
     json_field: Callable[[str, Sequence[str]], str]  # of a column of JSON, by its path
+    json_item: Callable[[str, int], str]  # of a column of JSON that holds an array
     materialized: str  # what has a common table expression worked out only once
     timeline: str  # text that sorts higher after each failover; NULL where nothing can be written, or fail over
     damaged: Callable[[Any], bool]  # whether a driver's error comes of what is stored, and so will not pass
@@ -84,6 +85,7 @@ DIALECTS = {
         moment=f"strftime('%Y-%m-%dT%H:%M:%S', ({{0}} - {_FRACTION}) / 1000000, 'unixepoch')"
         f" || printf('.%06d+00:00', {_FRACTION})",
         json_field=lambda column, path: f"json_extract({column}, '$.{'.'.join(path)}')",
+        json_item=lambda column, place: f"json_extract({column}, '$[{place}]')",
         materialized="",  # a reporting tool with SQLite before 3.35 could not open a file that has the word
         timeline="NULL",
         damaged=_damaged_sqlite,
@@ -105,6 +107,7 @@ DIALECTS = {
         parameter="%s",
         moment="(TIMESTAMPTZ 'epoch' + {} * INTERVAL '1 microsecond')",
         json_field=lambda column, path: f"(CAST({column} AS json) #>> '{{{','.join(path)}}}')",
+        json_item=lambda column, place: f"(CAST({column} AS json) ->> {place})",
         materialized="MATERIALIZED ",
         timeline="CASE WHEN NOT pg_is_in_recovery() THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END",
         damaged=lambda error: error.sqlstate in ("42P01", "42703", "XX001"),  # no such table or column; corrupt data

@@ -1,6 +1,9 @@
 """Read estimates back: as arrays for consecutive entries of a run, or as rows that match a search."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from heapq import merge
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, selec
 
 from dryframe.kb.entries import Times
 from dryframe.kb.journal import archived
-from dryframe.kb.journal.archive_format import ESTIMATE_ROW, estimate_ids
+from dryframe.kb.journal.archive_format import ESTIMATE_ROW, Page, estimate_ids
 from dryframe.kb.journal.chain import ChainLink
 from dryframe.kb.journal.faults import Altered
 from dryframe.kb.journal.reading import LAST, Snapshot
@@ -58,19 +61,31 @@ def rows_of_entries(connection: Connection, links: Sequence[ChainLink]) -> Any:
     """Read the estimates of consecutive entries of one run as an array of `ESTIMATE_ROW`."""
     run, blocks = links[0].run, [link for link in links if link.estimates]
     horizon = archived.horizon(connection, run) if blocks else None
-    tables = []
-    if moved := [link for link in blocks if horizon and link.seq <= horizon.seq]:
-        ids, pages = _ids(moved), archived.by_seq(connection, run, moved[0].seq - 1, moved[-1].seq)
-        tables = [page.estimates[(page.ids >= ids[0]) & (page.ids <= ids[-1])] for page in pages]
-        if sum(map(len, tables)) != len(ids):
-            raise Altered(f"the archive does not hold the estimates {ids[0]} to {ids[-1]}")
-    return np.concatenate([*tables, _unarchived(connection, blocks[len(moved) :])])
+    tables, done = [], 0
+    if horizon and blocks[0].seq <= horizon.seq:
+        seqs = np.array([link.seq for link in blocks], np.int64)
+        for page in archived.by_seq(connection, run, blocks[0].seq - 1, blocks[-1].seq):
+            start, stop = seqs.searchsorted(page.column("seq")[[0, -1]] + (0, 1)).tolist()
+            if start < stop:
+                tables += _unarchived(connection, blocks[done:start]), _in_page(page, blocks[start:stop])
+                done = stop
+    return np.concatenate([*tables, _unarchived(connection, blocks[done:])])
+
+
+def _in_page(page: Page, links: Sequence[ChainLink]) -> Any:
+    ids = _ids(links)
+    table = page.estimates[(page.ids >= ids[0]) & (page.ids <= ids[-1])]
+    if len(table) != len(ids):
+        raise Altered(f"the archive does not hold the estimates {ids[0]} to {ids[-1]}")
+    return table
 
 
 def _ids(links: Sequence[ChainLink]) -> Times:
     firsts, counts = np.array([(link.first_estimate or 0, link.estimates) for link in links], np.int64).reshape(-1, 2).T
     if counts.max(initial=0) > _MOST_OF_AN_ENTRY:
         raise Altered(f"entry {links[int(counts.argmax())].id} claims more estimates than a block can have")
+    if (disordered := firsts[1:] < (firsts + counts)[:-1]).any():  # the rows would be given to the wrong entries
+        raise Altered(f"entry {links[int(disordered.argmax())].id} or the next claims estimates that are not its own")
     return estimate_ids(firsts, counts)
 
 
@@ -108,8 +123,14 @@ def assembled(connection: Connection, run: int, ids: Times, table: Any) -> Estim
 
 def search(connection: Connection, run: int, wanted: EstimateFilter) -> Iterator[EstimateRow]:
     """Yield a run's estimates that match, in order of time."""
-    for table in archived_rows(connection, run, wanted):
-        yield from _labelled(connection, run, _tuples(table))
+    moved = (
+        row for table in archived_rows(connection, run, wanted) for row in _labelled(connection, run, _tuples(table))
+    )
+    with closing(moved), closing(_search_database(connection, run, wanted)) as kept:
+        yield from merge(moved, kept, key=attrgetter("time"))  # a block that could not be archived lies between pages
+
+
+def _search_database(connection: Connection, run: int, wanted: EstimateFilter) -> Generator[EstimateRow, None, None]:
     if (query := _matching(connection, run, wanted, _ROWS)) is not None:
         query = query.order_by(entries.c.last_time, rows.c.id)
         with connection.execute(query, execution_options={"yield_per": 1024}) as result:

@@ -4,6 +4,7 @@ import json
 
 from sqlalchemy import bindparam, func, literal_column, select
 
+from dryframe.kb.journal.advisory_summaries import WholeDetails
 from dryframe.kb.journal.reading import Snapshot
 from dryframe.kb.journal.schema import KNOWLEDGE, entries, events, runs, tip
 from dryframe.kb.records import Event
@@ -29,11 +30,12 @@ def grown(journal: Snapshot, after: int | None) -> tuple[int, dict[int, int]]:
 def events_after(journal: Snapshot, run: int, after: int, upto: int) -> list[Event]:
     """List the events of a run's entries after `after`, up to and including `upto`."""
     e = events.c
-    query = select(e.time, e.kind, e.subject, e.value, e.known, e.detail).order_by(e.seq, e.position)
+    query = select(e.seq, e.position, e.time, e.kind, e.subject, e.value, e.known, e.detail).order_by(e.seq, e.position)
     rows = journal.connection.execute(query.where(e.run == run, e.seq > after, e.seq <= upto))
+    whole = WholeDetails(journal.connection, run)
     return [
-        Event(time, kind, subject, value, known, json.loads(detail))
-        for time, kind, subject, value, known, detail in rows
+        Event(time, kind, subject, value, known, json.loads(whole.of(seq, position, detail)))
+        for seq, position, time, kind, subject, value, known, detail in rows
     ]
 
 

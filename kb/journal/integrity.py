@@ -12,6 +12,7 @@ from sqlalchemy.exc import DBAPIError
 
 from dryframe.kb.entries import Times
 from dryframe.kb.journal import archived, chain, estimates
+from dryframe.kb.journal.advisory_summaries import WholeDetails
 from dryframe.kb.journal.dialects import DIALECTS
 from dryframe.kb.journal.faults import Altered, MissingArchive
 from dryframe.kb.journal.reading import LAST, Snapshot, StoredEntry
@@ -30,10 +31,11 @@ from dryframe.kb.journal.schema import (
 from dryframe.kb.records import Estimates
 from dryframe.kb.schema.forms import digest
 
+UNKNOWN_HEAD = b""  # of an archive that was sealed after an entry, or its hash, was lost
 _PAGE = 8192  # entries and estimates read at a time
 _WINDOW = 4096  # entries that are tried together, before any that cannot be read is looked for among fewer
 _RANGE = 100_000  # entries of the database that are checked as one piece of work
-_MOST_DAMAGE = 50  # that is listed of one part of a run
+MOST_DAMAGE = 50  # that is listed of one part of a run
 
 
 class EntryPage(NamedTuple):
@@ -112,18 +114,21 @@ def widened(journal: Snapshot, run: int, after: int, upto: int) -> RunPart:
 
 
 def check_hashes(
-    journal: Snapshot, parts: Iterable[RunPart], advance: Callable[[int], None] = lambda _: None
+    journal: Snapshot,
+    parts: Iterable[RunPart],
+    advance: Callable[[int], None] = lambda _: None,
+    most: int = MOST_DAMAGE,
 ) -> HashCheck:
     """Check that each entry's hash follows from its contents and the hash before it. Damage does not end the check.
 
-    `advance` is told how many more estimates are checked.
+    `advance` is told how many more estimates are checked. Of a part with more than `most` faults, the rest is given up.
     """
     ids: list[int] = []
     hashes: list[bytes | None] = []
     damage: list[Damage] = []
     for part in parts:
-        check = _ChainCheck(journal, part, advance)
-        ids, hashes, damage = ids + check.ids, hashes + check.hashes, damage + list(check.damage.values())
+        check = _ChainCheck(journal, part, advance, most)
+        ids, hashes, damage = ids + check.ids, hashes + check.hashes, damage + check.damage
     order = np.argsort(ids)
     in_order = None if None in hashes else b"".join(hashes[place] or b"" for place in order.tolist())
     return HashCheck(np.array(ids, np.int64)[order], in_order, damage)
@@ -133,7 +138,10 @@ class HeadCheck:
     """Works the head out from the entries' hashes, piece by piece. Its methods raise `Altered`."""
 
     def __init__(self, journal: Snapshot, earlier: str | None, after: int = 0, head: bytes = chain.ORIGIN) -> None:
-        """`earlier` is a head that the journal must once have had. `head` is the one at the id `after`."""
+        """`earlier` is a head that the journal must once have had.
+
+        `head` is the one at the id `after`. From `UNKNOWN_HEAD`, only the ids are checked.
+        """
         self._journal, self._earlier, self._last, self.head = journal, earlier, after, head
         self._passed = earlier in (None, chain.shown_head(head))
         skipping = entries.c.run == KNOWLEDGE, entries.c.kind.in_(("restore", "resume"))
@@ -146,12 +154,12 @@ class HeadCheck:
             if ids[place] not in self._skips:
                 raise Altered(f"entry {before[place] + 1} was removed or altered")
         head, wanted = self.head, bytes.fromhex(self._earlier or "")
-        for at in range(0, len(hashes), 32):
+        for at in range(0, len(hashes) if head != UNKNOWN_HEAD else 0, 32):
             head = chain.next_head(head, hashes[at : at + 32])
             self._passed |= head == wanted
         self.head, self._last = head, int(ids[-1]) if len(ids) else self._last
         sealed = self._journal.connection.scalar(select(archives.c.head).where(archives.c.last_entry == self._last))
-        if sealed not in (None, head):
+        if sealed not in (None, UNKNOWN_HEAD, head):
             raise Altered(f"the chains up to entry {self._last} do not give the head with which they were archived")
 
     def end(self) -> str:
@@ -161,7 +169,8 @@ class HeadCheck:
                 f"the journal never had the head {self._earlier}: "
                 f"its tail after entry {self._last} is cut, or it is rewritten"
             )
-        if self._journal.connection.execute(select(tip.c.entries, tip.c.head)).all() != [(self._last, self.head)]:
+        stored = self._journal.connection.execute(select(tip.c.entries, tip.c.head)).all()
+        if [(last, self.head and head) for last, head in stored] != [(self._last, self.head)]:
             raise Altered(
                 f"the chains do not end at the stored head: entries after {self._last} were removed, or a hash altered"
             )
@@ -261,24 +270,23 @@ def typed(group: list[StoredEntry]) -> Iterator[None]:
 class _ChainCheck:
     """Checks one part of a run as it is made. An archived block has no stored hash, so the next that has vouches."""
 
-    def __init__(self, journal: Snapshot, part: RunPart, advance: Callable[[int], None]) -> None:
-        self._journal, self._run, self._advance = journal, part.run, advance
+    def __init__(self, journal: Snapshot, part: RunPart, advance: Callable[[int], None], most: int) -> None:
+        self._journal, self._run, self._advance, self._most = journal, part.run, advance, most
         self.ids: list[int] = []
         self.hashes: list[bytes | None] = []
-        self.damage: dict[str, Damage] = {}
-        self._failures = 0
+        self.damage: list[Damage] = []
         self._previous = self._row(part.after)[1] if part.after else chain.ORIGIN
         if self._previous is None:
             self._note(part.after, f"entry {part.after} of run {part.run} was removed")
         try:
             self._walk(part.after, part.upto, _WINDOW)
         except (MissingArchive, Altered) as fault:
-            self._note(part.upto, str(fault))
+            self.damage.append(Damage(part.run, part.upto, str(fault)))
             self._add(0, None)
 
     def _walk(self, after: int, upto: int, step: int) -> None:
         for start in range(after, upto, step):
-            if self._failures > _MOST_DAMAGE:
+            if len(self.damage) > self._most:
                 raise Altered(f"so much is damaged that entries {start + 1} to {upto} of the run were not checked")
             stop = min(start + step, upto)
             try:
@@ -324,10 +332,9 @@ class _ChainCheck:
         self.hashes.append(entry_hash if entry_hash and len(entry_hash) == len(chain.ORIGIN) else None)
 
     def _note(self, seq: int, words: str, link: chain.ChainLink | None = None) -> None:
-        self._failures += 1
-        if self._failures <= _MOST_DAMAGE or "not checked" in words:
+        if len(self.damage) <= self._most:
             place = (link.first_time or link.recorded, link.first_estimate) if link else (None, None)
-            self.damage.setdefault(words, Damage(self._run, seq, words, *place))
+            self.damage.append(Damage(self._run, seq, words, *place))
 
     def _row(self, seq: int) -> tuple[int, bytes | None]:
         """The id and the stored hash of an entry, as far as they can be had."""
@@ -366,10 +373,11 @@ def _mistyped(group: list[StoredEntry]) -> Altered:
 def _page(journal: Snapshot, run: int, group: list[StoredEntry]) -> EntryPage:
     first, last = group[0].link.seq, group[-1].link.seq
     e = events.c
-    query = select(e.seq, e.time, e.kind, e.subject, e.detail, e.value, e.known).order_by(e.seq, e.position)
-    events_by_seq = defaultdict(list)
-    for seq, *event in journal.connection.execute(query.where(e.run == run, e.seq.between(first, last))):
-        events_by_seq[seq].append(tuple(event))
+    query = select(e.seq, e.position, e.time, e.kind, e.subject, e.detail, e.value, e.known).order_by(e.seq, e.position)
+    rows = journal.connection.execute(query.where(e.run == run, e.seq.between(first, last))).all()
+    events_by_seq, whole = defaultdict(list), WholeDetails(journal.connection, run)
+    for seq, position, time, kind, subject, detail, value, known in rows:
+        events_by_seq[seq].append((time, kind, subject, whole.of(seq, position, detail), value, known))
     with typed(group):
         own = estimates.of_entries(journal.connection, [stored.link for stored in group])
     return EntryPage(group, *own, events_by_seq, journal.checkpoints(run, first - 1, last))

@@ -7,12 +7,14 @@ import threading
 import time
 import uuid
 from collections.abc import Collection
+from pathlib import Path
 from typing import Protocol
 
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import BaseFileLock, Timeout
 from sqlalchemy import Connection, delete, select, text, tuple_, update
 from sqlalchemy.dialects.postgresql import insert
 
+from dryframe.kb.file_locks import file_lock
 from dryframe.kb.journal.database import Database
 from dryframe.kb.journal.faults import JournalError, Unavailable
 from dryframe.kb.journal.schema import leases
@@ -54,7 +56,7 @@ def leases_on(database: Database) -> Leases:
 
 def server_lock(database: Database) -> BaseFileLock:
     """Make the lock that a server holds on a SQLite journal. Acquiring it raises `Timeout` rather than wait."""
-    return FileLock(f"{database.url.database}-server", blocking=False, thread_local=False)
+    return file_lock(Path(f"{database.url.database}-server"), blocking=False, thread_local=False)
 
 
 class _FileLease:

@@ -97,7 +97,9 @@ def estimates_between(
         tables.append(table[table["id"] > after][:left][[name for name, _ in form]].astype(form))
         if not (left := left - len(tables[-1])):
             break
-    table = np.concatenate([*tables, np.array(_tuples(connection, query.limit(most and left)), form)])
+    table = np.concatenate([*tables, np.array(_tuples(connection, query.limit(most)), form)])
+    if tables:  # a block that could not be archived lies between pages
+        table = table[table["id"].argsort(kind="stable")[:most]]
     return table["id"], assembled(connection, run, table["id"], table) if len(table) else NO_ESTIMATES
 
 

@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Select, bindparam, func, select
 
+from dryframe.kb.advisory import ADVISORY
 from dryframe.kb.entries import Entry
 from dryframe.kb.journal import archived, chain
+from dryframe.kb.journal.advisory_summaries import AdvisorySummary, WholeDetails, summary_of
 from dryframe.kb.journal.archive_format import Page
 from dryframe.kb.journal.database import Database
 from dryframe.kb.journal.faults import Altered
@@ -188,7 +190,7 @@ class Snapshot:
         """List the events with a time from `start` to `end`, in journal order; with `seq`, only that entry's."""
         e = events.c
         query = (
-            select(e.seq, entries.c.actor, e.time, e.kind, e.subject, e.value, e.known, e.detail)
+            select(e.seq, e.position, entries.c.actor, e.time, e.kind, e.subject, e.value, e.known, e.detail)
             .join(entries, (entries.c.run == e.run) & (entries.c.seq == e.seq))
             .where(e.run == run, e.time.between(start, end))
             .order_by(e.seq + 0, e.position)
@@ -197,10 +199,12 @@ class Snapshot:
             query = query.where(e.kind.in_(kinds))
         if seq is not None:
             query = query.where(e.seq == seq)
-        rows = self.connection.execute(query)
+        rows, whole = self.connection.execute(query), WholeDetails(self.connection, run)
         return [
-            StoredEvent(seq, actor, Event(time, kind, subject, value, known, json.loads(detail)))
-            for seq, actor, time, kind, subject, value, known, detail in rows
+            StoredEvent(
+                seq, actor, Event(time, kind, subject, value, known, json.loads(whole.of(seq, position, detail)))
+            )
+            for seq, position, actor, time, kind, subject, value, known, detail in rows
         ]
 
     def _with_archived(self, stored: Iterator[StoredEntry], run: int, after: int, upto: int) -> Iterator[StoredEntry]:
@@ -236,13 +240,15 @@ def latest_events(journal: Snapshot, run: int, kind: str, seq: int, time: int) -
     early = (e.seq < seq) | ((e.seq == seq) & (e.time <= time))
     aged = select(e.seq, e.position, age).where(e.run == run, e.kind == kind, early).subquery()
     same = (e.run == run) & (e.seq == aged.c.seq) & (e.position == aged.c.position)
-    query = select(e.detail).join(aged, same).where(aged.c.age == 1).order_by(e.subject)
-    return list(journal.connection.scalars(query))
+    query = select(e.seq, e.position, e.detail).join(aged, same).where(aged.c.age == 1).order_by(e.subject)
+    whole = WholeDetails(journal.connection, run)
+    return [whole.of(*row) for row in journal.connection.execute(query)]
 
 
-def all_events(journal: Snapshot, run: int, kind: str) -> Iterator[tuple[int, str]]:
-    """Yield the time and JSON detail of each event of a kind, in journal order, holding few at once."""
+def advisory_summaries(journal: Snapshot, run: int) -> Iterator[tuple[int, str, AdvisorySummary]]:
+    """Yield the time, key and summary of each change of an advisory, in journal order. No archive is read."""
     e = events.c
-    query = select(e.time, e.detail).where(e.run == run, e.kind == kind).order_by(e.seq, e.position)
+    query = select(e.time, e.subject, e.detail).where(e.run == run, e.kind == ADVISORY).order_by(e.seq, e.position)
     with journal.connection.execute(query, execution_options={"yield_per": 1024}) as rows:
-        yield from rows
+        for time, key, detail in rows:
+            yield time, key, summary_of(detail)

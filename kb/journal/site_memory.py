@@ -15,7 +15,7 @@ import msgspec
 
 from dryframe.kb.file_replacement import replace_file
 from dryframe.kb.journal.chain import ChainLink
-from dryframe.kb.private_files import create_private
+from dryframe.kb.private_files import create_file, create_private, make_folder
 from dryframe.kb.schema.settings import SITE_FILE
 
 FOLDER = ".dryframe"
@@ -34,6 +34,7 @@ class Mark(NamedTuple):
     estimates: int
     head: str  # this and the last entry's hash are in hexadecimal
     hash: str
+    origin: str = ""  # the start of the first entry's hash, which tells one journal from another
 
 
 _UNREADABLE = Mark("", 1, 0, "", "")  # all that a damaged mark shows is that the journal was not empty
@@ -65,8 +66,8 @@ class SiteMemory:
         with self._lock:
             try:
                 if self._mark_file is None:
-                    self.folder.mkdir(exist_ok=True)
-                    (self.folder / "mark").touch()
+                    make_folder(self.folder)
+                    create_file(self.folder / "mark")
                     self._mark_file = (self.folder / "mark").open("r+b", buffering=0)
                 self._mark_file.seek(0)
                 self._mark_file.write((b"%08x %b" % (zlib.crc32(text), text)).ljust(_MARK_SIZE))
@@ -75,17 +76,22 @@ class SiteMemory:
                 self.fault = error
 
     def changes(self) -> list[ChainLink]:
-        """List the changes of knowledge that were made from this folder. A line that was cut short is left out."""
-        links = []
+        """List the changes of knowledge that were made from this folder, by id. A line that was cut short is left out.
+
+        A later line with the same id stands in place of an earlier one.
+        """
+        links = {}
         for line in (self.read("changes") or b"").splitlines():
             with suppress(ValueError):
-                links.append(msgspec.json.decode(line, type=ChainLink))
-        return links
+                link = msgspec.json.decode(line, type=ChainLink)
+                links[link.id] = link
+        return [links[entry] for entry in sorted(links)]
 
     def add_changes(self, links: Sequence[ChainLink]) -> None:
         """Note changes of knowledge durably, so that a restore can tell what was revoked after its backup."""
         try:
-            self.folder.mkdir(exist_ok=True)
+            make_folder(self.folder)
+            create_file(self.folder / "changes")
             with (self.folder / "changes").open("ab") as file:
                 file.write(b"".join(b"\n" + msgspec.json.encode(link) for link in links))
                 file.flush()
@@ -114,7 +120,8 @@ class SiteMemory:
         path = self.folder / name
         part = path.with_name(f"{path.name}.{os.getpid()}.part")
         try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(self.folder)
+            make_folder(path.parent)
             create_private(part)
             part.write_bytes(contents)
             replace_file(part, path)

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection
 
+from dryframe.kb.journal.advisory_summaries import AdvisorySummary
 from dryframe.kb.journal.dialects import DIALECTS, Dialect
 from dryframe.kb.journal.faults import Altered
 from dryframe.kb.journal.retractions import retractions_sql
@@ -80,7 +81,8 @@ def _lab_results(dialect: Dialect) -> str:
 
 def _advisories(dialect: Dialect) -> str:
     def field(*path: str) -> str:
-        return dialect.json_field("v.detail", path)
+        summarised = dialect.json_item("v.detail", AdvisorySummary.__struct_fields__.index(path[-1]))
+        return f"CASE WHEN v.detail LIKE '[%' THEN {summarised} ELSE {dialect.json_field('v.detail', path)} END"
 
     words = ", ".join(f"{field('advisory', name)} AS {name}" for name in ("state", "severity", "message", "rule"))
     move = ", ".join(f"{field('advisory', 'action', name)} AS {name}" for name in ("setpoint", "direction", "unit"))

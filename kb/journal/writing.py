@@ -70,6 +70,8 @@ def commit(
     with database.writing() as connection:
         tip = read_tip(connection)
         if tip.failed_over:
+            if database.continuity:
+                database.continuity.check(connection, tip)
             batch = _write(database, connection, tip, [_after_failover(database, connection, tip)])
         else:
             _check_continuity(database, connection, tip)
@@ -77,13 +79,14 @@ def commit(
                 raise Conflict("The knowledge has changed.")
             _store_documents(connection, documents)
             batch = _write(database, connection, tip, pendings(connection) if callable(pendings) else pendings)
+        origin = database.continuity.origin(connection) if database.continuity else ""
     for committed, end in batch.ends.items():
         committed.run, committed.seq, committed.hash = end.run, end.seq, end.hash
         if len(committed.labels) > _MOST_LABELS:
             committed.labels.clear()
         committed.labels.update(end.labels)
     if (continuity := database.continuity) and batch.ends:
-        continuity.committed(batch.entries, batch.estimates, batch.head, batch.last_hash.hex())
+        continuity.committed(batch.entries, batch.estimates, batch.head, batch.last_hash.hex(), origin)
         if batch.knowledge:
             continuity.memory.add_changes(batch.knowledge)
     if tip.failed_over:

@@ -2,10 +2,12 @@
 
 python -m tests.benchmarks.archives [--samples N] [--folder FOLDER in which to keep the sites for another run]
 
-Times are the CPU seconds of whole commands and their child processes, taken in turns.
+Times are the CPU seconds of whole commands and their child processes, taken in turns. Last, `verify` is timed
+by the clock on one core and on all, which needs a quiet machine.
 """
 
 import argparse
+import os
 import resource
 import shutil
 import statistics
@@ -31,8 +33,10 @@ from dryframe.kb.records import Records
 from tests.engine.training.drum import Drum, drum_site, recorded
 from tests.support.server import serve_command
 
+CORES = os.cpu_count()
 DAY, WEEK = 2880, 7 * 2880  # samples
 CHECKPOINT = 2048
+VERIFIED = 500_000  # samples, for the comparison of cores
 
 
 def simulated(site, count, folder):
@@ -102,9 +106,10 @@ def lab_bytes(folder):
         return sum(len(stored.link.body) for stored in journal.entries(journal.live_run("drum"), kinds=("lab",)))
 
 
-def cpu(folder, *words):
-    """Run a command, and return its CPU time."""
-    command = [sys.executable, "-c", "from dryframe.adapters.cli import main; main()", "--site", folder, *words]
+def cpu(folder, *words, cores=CORES):
+    """Run a command as on a machine with so many cores, and return its CPU time."""
+    program = f"import os; os.cpu_count = lambda: {cores}; from dryframe.adapters.cli import main; main()"
+    command = [sys.executable, "-c", program, "--site", folder, *words]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     subprocess.run(list(map(str, command)), check=True, stdout=subprocess.DEVNULL)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -135,12 +140,24 @@ def timings(folder, block):
     }
 
 
+def compare_cores(folder, block):
+    """Time the verification of the first samples by the clock, on one core and on all."""
+    count, seconds = min(VERIFIED, len(block)), {}
+    end = moment(block.time.item(count - 1), "UTC").isoformat()
+    for cores in sorted({1, CORES}):
+        began = time.monotonic()
+        used = cpu(folder, "verify", "--to", end, cores=cores)
+        seconds[cores] = time.monotonic() - began
+        print(f"Verifying {count:,} samples on {cores} of the cores: {seconds[cores]:.1f} s, {used:.1f} s of CPU time")
+    print(f"All cores are {seconds[1] / seconds[CORES]:.2f}× as fast as one, at a load of {os.getloadavg()[0]:.1f}")
+
+
 def measure(folder, count, rounds):
-    trained = (folder / "trained").exists()
+    folder.mkdir(parents=True, exist_ok=True)
     with drum_site(folder / "trained") as site:
         site.sync()
         block, lab = simulated(site, count, folder)
-        if not trained:
+        if not site.frames():
             past = block.cut(0, 3 * WEEK)
             site.train("drum", [past], [result for result in lab if result.reported <= past.time[-1]], activate=True)
     week, empty = built(folder, "week", fill, block.cut(0, WEEK), lab), size(folder / "trained")
@@ -159,6 +176,7 @@ def measure(folder, count, rounds):
     for task in turns[0][0]:
         ours, weeks = (statistics.median(turn[side][task] for turn in turns) for side in (0, 1))
         print(f"{task}: {ours:.2f} s, against {weeks:.2f} s with a week's samples: {ours / weeks:.2f}×", flush=True)
+    compare_cores(long, block)
 
 
 def main():

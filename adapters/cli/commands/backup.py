@@ -87,7 +87,7 @@ def archive(site: Site, before: datetime | None, reason: str, as_json: bool) -> 
         result = site.archive(before, reason=reason, progress=advance)
     print_result(result, as_json, _archiving_lines)
     if result.faults:
-        _warn(result.faults, "They were archived as they are.")
+        _warn(result.faults, "They were archived as they are, or stay in the database if they cannot be read.")
         sys.exit(FAILED)
 
 

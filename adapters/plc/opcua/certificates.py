@@ -17,9 +17,9 @@ from asyncua.crypto import cert_gen
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.x509.oid import ExtendedKeyUsageOID
-from filelock import FileLock
 
-from dryframe.kb.private_files import create_private
+from dryframe.kb.file_locks import file_lock
+from dryframe.kb.private_files import create_file, create_private, make_folder
 from dryframe.ontology.refusal import Refused
 
 FOLDER = "certificates"
@@ -51,8 +51,8 @@ class Certificates:
 
         They are made on first use, unless the plant has its own.
         """
-        self.folder.mkdir(exist_ok=True)
-        with FileLock(self.folder / ".lock"):
+        make_folder(self.folder)
+        with file_lock(self.folder / ".lock"):
             if not self._own.exists():
                 self._make_own()
         try:
@@ -126,7 +126,9 @@ class Certificates:
 
     def _store(self, name: str, certificate: x509.Certificate) -> Path:
         path = self.folder / name / f"{thumbprint(certificate)}.der"
-        path.parent.mkdir(parents=True, exist_ok=True)
+        make_folder(self.folder)
+        make_folder(path.parent)
+        create_file(path)
         path.write_bytes(der(certificate))
         return path
 
@@ -145,6 +147,7 @@ class Certificates:
         self._key.unlink(missing_ok=True)
         create_private(self._key)
         self._key.write_bytes(cert_gen.dump_private_key_as_pem(key))
+        create_file(self._own)
         self._own.write_bytes(der(made))
 
 

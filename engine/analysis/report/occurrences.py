@@ -4,15 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from heapq import nsmallest
 
-import msgspec
-
 from dryframe.engine.analysis.report.result import AdvisoryCount, AdvisoryOccurrence, AdvisoryResponse
 from dryframe.engine.times import moment
-from dryframe.kb.advisory import ADVISORY, SEVERITIES, Advisory, Transition
-from dryframe.kb.journal.reading import LAST, Snapshot, all_events
+from dryframe.kb.advisory import SEVERITIES
+from dryframe.kb.journal.advisory_summaries import AdvisorySummary
+from dryframe.kb.journal.reading import LAST, Snapshot, advisory_summaries
 
 MOST_LISTED = 200
-_decode = msgspec.json.Decoder(Transition).decode
 
 
 def occurrences(
@@ -23,14 +21,14 @@ def occurrences(
     acknowledged: dict[str, Counter[str]] = {}
 
     def in_scope() -> Iterator[AdvisoryOccurrence]:
-        for first, cleared, answers in _histories(journal, run, zone):
+        for key, first, cleared, answers in _histories(journal, run, zone):
             if overlaps(first.raised, LAST if cleared is None else max(cleared, first.raised + 1)):
-                raised[first.key] += 1
-                acknowledged.setdefault(first.key, Counter()).update(
+                raised[key] += 1
+                acknowledged.setdefault(key, Counter()).update(
                     [answer.by for answer in answers if answer.act == "acknowledged"][:1]
                 )
                 yield AdvisoryOccurrence(
-                    key=first.key,
+                    key=key,
                     rule=first.rule,
                     severity=first.severity,
                     message=first.message,
@@ -49,22 +47,22 @@ def occurrences(
     return sorted(kept, key=lambda advisory: (advisory.raised, advisory.key)), counts
 
 
-def _histories(journal: Snapshot, run: int, zone: str) -> Iterator[tuple[Advisory, int | None, list[AdvisoryResponse]]]:
-    """Each advisory as it was raised, with when it ended. One that is raised anew while it stands ends then."""
-    firsts: dict[str, Advisory] = {}
+def _histories(
+    journal: Snapshot, run: int, zone: str
+) -> Iterator[tuple[str, AdvisorySummary, int | None, list[AdvisoryResponse]]]:
+    """Each advisory's key, how it was raised and when it ended. One that is raised anew while it stands ends then."""
+    firsts: dict[str, AdvisorySummary] = {}
     cleared: dict[str, int | None] = {}
     answers: dict[str, list[AdvisoryResponse]] = {}
-    for time, detail in all_events(journal, run, ADVISORY):
-        event = _decode(detail)
-        key = event.advisory.key
+    for time, key, event in advisory_summaries(journal, run):
         if event.change == "raised":
             if key in firsts:
-                yield firsts[key], cleared[key] or time, answers[key]
-            firsts[key], answers[key] = event.advisory, []
-        cleared[key] = event.advisory.cleared
+                yield key, firsts[key], cleared[key] or time, answers[key]
+            firsts[key], answers[key] = event, []
+        cleared[key] = event.cleared
         if event.change in ("acknowledged", "shelved"):
             answers[key].append(
                 AdvisoryResponse(act=event.change, by=event.by or "", time=moment(time, zone), reason=event.cause)
             )
     for key, first in firsts.items():
-        yield first, cleared[key], answers[key]
+        yield key, first, cleared[key], answers[key]

@@ -199,11 +199,32 @@ def test_a_damaged_block_is_archived_as_it_is_and_stays_named(site):
     assert site.verify().faults == named
 
 
-def test_a_block_that_points_at_other_estimates_is_not_archived(site):
-    sql(site, "UPDATE entries SET first_estimate = 640 WHERE first_estimate = 55")
-    with pytest.raises(Altered, match="Archiving stops"):
-        site.archive(CUT)
-    assert sql(site, "SELECT count(*) FROM estimate_rows") == [(650,)]
+@pytest.mark.parametrize(
+    ("statement", "left"),
+    [
+        ("UPDATE entries SET actor = CAST(x'ff' AS TEXT) WHERE first_estimate = 55", [55]),
+        ("UPDATE entries SET first_estimate = 640 WHERE first_estimate = 55", [55]),
+        ("UPDATE entries SET recorded = 'noon' WHERE first_estimate = 55", [55]),
+        ("DELETE FROM entries WHERE first_estimate = 55", [55]),
+        ("DELETE FROM estimate_rows WHERE id = 55", []),
+    ],
+    ids=["no UTF-8", "other estimates", "wrong type", "no entry", "no estimate"],
+)
+def test_a_block_that_cannot_be_read_stays_and_the_rest_is_archived(site, statement, left, tmp_path):
+    def read():
+        trend = site.trend("north", end=at(3000)).points.packed().tobytes()
+        return list(site.estimates(start=at(0), end=at(3000))), trend, site.trace(160)
+
+    sql(site, statement)
+    before, faults = read(), site.verify().faults
+    first, second = site.archive(at(3000)), site.archive(at(6000))
+    assert (first.moved, second.moved, second.faults) == (50 + 2 * 100 - 1, 2 * 100, [])
+    assert first.faults == faults[:1]
+    assert sql(site, "SELECT id FROM estimate_rows WHERE id <= 450") == [(estimate,) for estimate in left]
+    assert (read(), site.verify().faults[0]) == (before, faults[0])
+    assert len(faults) <= 3  # no sound block is blamed
+    assert site.verify(start=at(2400), end=at(7000)).ok
+    assert site.backup(tmp_path / "backup.db").faults == []
 
 
 def test_a_period_is_verified_alone(site):
@@ -279,7 +300,7 @@ def test_a_page_keeps_every_bit(readings, numbers, times, flagged):
         body, data = chain.encode(Samples(block=whole.cut(start, stop)))
         span = times.item(start), times.item(stop - 1)
         blocks.append((chain.ChainLink(seq, 1, seq, 9, stop - start, 7 + start, *span, "samples", "ppcs", body), data))
-    page = Page(pack(blocks, table, {4: Place(1, 2, b"hash")}))
+    page = Page(pack(blocks, table, {4: Place(1, 2, b"hash")}, {}))
     assert (list(page.blocks(0, LAST)), page.estimates.tobytes(), page.checkpoints) == (
         blocks,
         table.tobytes(),

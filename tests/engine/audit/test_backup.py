@@ -175,6 +175,31 @@ def test_what_the_replaced_journal_revoked_stays_so(tmp_path, lost):
         assert site.verify().ok
 
 
+def test_a_newer_backup_after_an_older_keeps_what_was_granted_anew(tmp_path):
+    def in_force(backup):
+        dryframe(tmp_path, "restore", tmp_path / backup)
+        with Site(tmp_path) as site:
+            tokens = [token.name for token in site.tokens() if not token.revoked]
+            return tokens, [account.name for account in site.accounts.listed()], len(site.plan("north").frames)
+
+    with make_site(tmp_path, frame_data("f")) as site:
+        for name in ("renewed", "stolen"):
+            site.create_token(name, "ppcs")
+        site.accounts.add("back", ["operator"], None)
+        site.backup(tmp_path / "older.db")
+        site.revoke_token("renewed")
+        site.create_token("renewed", "ppcs")
+        site.accounts.remove("back")
+        site.accounts.add("back", ["operator"], None)
+        site.retire("f")
+        site.activate("f")
+        site.backup(tmp_path / "newer.db")
+        site.revoke_token("stolen")
+    for _ in range(2):
+        assert in_force("older.db") == ([], [], 1)
+        assert in_force("newer.db") == (["renewed"], ["back"], 1)
+
+
 _KILLED_AFTER = """
 import os, sys
 from dryframe.adapters.cli import main

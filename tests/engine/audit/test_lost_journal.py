@@ -6,7 +6,12 @@ import shutil
 import pytest
 
 from dryframe.engine import Site
+from dryframe.engine.runs.recording import record
+from dryframe.kb.entries import Samples
+from dryframe.kb.journal import archiving
 from dryframe.kb.journal.faults import Replaced
+from dryframe.kb.journal.reading import LAST
+from dryframe.kb.registry.knowledge import commit_change
 from tests.support.files import is_private
 from tests.support.plant import block, dryframe, frame_data, make_site, replayed, site_data, write_yaml
 from tests.support.postgres import cluster
@@ -52,6 +57,31 @@ def another_journal(folder):
     shutil.copyfile(folder / "other" / "site.db", folder / "site.db")
 
 
+def another_archived_journal(folder):
+    """The id that the site remembers is that of a block which has left this database."""
+    with make_site(folder / "other", LINE) as other:
+        for row in range(20):
+            record(
+                other.store, "north", "ppcs", lambda _, row=row: [Samples(block=block([5], [5], [5], seconds=[row]))]
+            )
+        with other.store.reading() as journal:
+            draft, _ = archiving.write(journal, archiving.closed_range(journal, LAST), folder / "part")
+        other.store.database.archives.mkdir()
+        (folder / "part").rename(other.store.database.archives / draft.file.file)
+        commit_change(other.store.database, "admin", lambda journal: archiving.seal(journal, draft, ""))
+        archiving.move(other.store.database, *draft.pages)
+    shutil.copytree(folder / "other" / "archives", folder / "archives")
+    shutil.copyfile(folder / "other" / "site.db", folder / "site.db")
+
+
+def restored_elsewhere(folder):
+    """The site's own journal, whose ids have jumped over the one that the site remembers."""
+    (folder / "other").mkdir()
+    shutil.copy(folder / "site.yaml", folder / "other")
+    dryframe(folder / "other", "restore", folder / "older.db")
+    shutil.copyfile(folder / "other" / "site.db", folder / "site.db")
+
+
 @pytest.mark.parametrize(
     ("mistake", "words"),
     [
@@ -59,12 +89,22 @@ def another_journal(folder):
         (lambda folder: (folder / "site.db").write_bytes(b""), "missing or empty"),
         (lambda folder: shutil.copyfile(folder / "older.db", folder / "site.db"), "ends at entry"),
         (another_journal, "another journal"),
+        (another_archived_journal, "another journal"),
+        (restored_elsewhere, "another journal"),
         (
             lambda folder: write_yaml(folder / "site.yaml", site_data() | {"database": "sqlite:///new.db"}),
             "`dryframe move`",
         ),
     ],
-    ids=["missing", "empty", "older", "foreign", "halfway through a move"],
+    ids=[
+        "missing",
+        "empty",
+        "older",
+        "foreign",
+        "foreign and archived",
+        "restored elsewhere",
+        "halfway through a move",
+    ],
 )
 def test_a_site_refuses_another_journal_until_a_person_starts_anew(tmp_path, mistake, words):
     with make_site(tmp_path, LINE) as site:
@@ -89,6 +129,19 @@ def test_an_empty_postgresql_database_is_refused_too(tmp_path, postgres):
     assert "is empty, but this site's journal had reached" in dryframe(tmp_path, "runs", status=2).err
 
 
+@pytest.mark.parametrize("own", [True, False], ids=["its own", "another's"])
+def test_a_standby_server_follows_a_restore_into_postgresql_only_of_its_own_journal(tmp_path, postgres, own):
+    with make_site(tmp_path / "standby", LINE) as standby, make_site(tmp_path / "other", LINE) as other:
+        (standby if own else other).backup(tmp_path / "backup.db")
+        replayed(standby, SAMPLES)
+    (tmp_path / "first").mkdir()
+    for name in ("first", "standby"):
+        write_yaml(tmp_path / name / "site.yaml", site_data() | {"database": postgres})
+    dryframe(tmp_path / "first", "restore", tmp_path / "backup.db")
+    written = dryframe(tmp_path / "standby", "token", "create", "plc", "--role", "ppcs", status=0 if own else 2)
+    assert own or "another journal" in written.err
+
+
 def test_a_backup_can_be_read_but_not_written_from_the_site_and_the_folder_can_move(tmp_path):
     with make_site(tmp_path / "old", LINE) as site:
         site.backup(tmp_path / "backup.db")
@@ -105,6 +158,7 @@ def test_a_backup_can_be_read_but_not_written_from_the_site_and_the_folder_can_m
 def test_a_failover_to_a_standby_that_is_behind_gives_no_id_twice(tmp_path):
     with cluster() as primary, make_site(tmp_path / "first", LINE, database=primary.url) as site:
         tokens = tokens_of(site)
+        (stolen,) = (token for token in site.tokens() if token.role == "operator")
         with cluster(primary) as standby:
             both = f"postgresql://dryframe@127.0.0.1:{primary.port},127.0.0.1:{standby.port}/postgres"
             with Site(tmp_path / "first", database=both) as site, served(site, tokens=tokens) as client:
@@ -113,14 +167,46 @@ def test_a_failover_to_a_standby_that_is_behind_gives_no_id_twice(tmp_path):
                     until(lambda: list(copy.estimates()))
                 standby.control("stop")
                 ids += [answered(client) for _ in range(3)]
+                site.revoke_token(stolen.name)
                 primary.control("stop")
                 assert standby.control("start") == standby.control("promote") == 0
                 ids += [answered(client) for _ in range(3)]
                 assert len(set(ids)) == 7
                 assert "At least 3 estimates are missing" in until(lambda: notices(client).get("notice:journal-loss"))
                 assert [estimate.id for estimate in site.estimates()] == [ids[0], *ids[4:]]
-                assert "failed over" in site.history()[-1].reason
+                until(lambda: client.operator.get("/v1/dryers").status_code == 401)
+                assert [(entry.act, entry.by) for entry in site.history()[-2:]] == [
+                    ("resume", "server"),
+                    ("revoke", "server"),
+                ]
+                assert "failed over" in site.history()[-2].reason
                 assert site.verify().ok
+
+
+def test_a_command_repeats_what_a_failover_lost_but_not_what_was_granted_anew(tmp_path):
+    with cluster() as primary, make_site(tmp_path / "first", LINE, database=primary.url) as site:
+        for name in ("stolen", "renewed"):
+            site.create_token(name, "ppcs")
+        site.accounts.add("gone", ["operator"], None)
+        with cluster(primary) as standby:
+            standby.control("stop")
+            for name in ("stolen", "renewed"):
+                site.revoke_token(name)
+            site.accounts.remove("gone")
+            site.retire("line")
+            primary.control("stop")
+            assert standby.control("start") == standby.control("promote") == 0
+            with make_site(tmp_path / "second", database=standby.url) as second:  # it knows of no loss
+                second.revoke_token("renewed")
+                second.create_token("renewed", "ppcs")
+            with Site(tmp_path / "first", database=standby.url) as first:
+                assert replayed(first, SAMPLES)[0].value is None
+                assert [token.name for token in first.tokens() if not token.revoked] == ["renewed"]
+                assert first.accounts.listed() == []
+                first.activate("line")
+                (tmp_path / "first" / ".dryframe" / "resumed").unlink()
+                assert replayed(first, SAMPLES)[0].value == 10.5
+                assert first.verify().ok
 
 
 @pytest.mark.long
@@ -148,6 +234,30 @@ def test_a_database_and_its_backups_are_for_their_owner_alone(tmp_path, database
     write_yaml(tmp_path / "site.yaml", site_data())
     dryframe(tmp_path, "restore", tmp_path / "backup.db")
     assert is_private(tmp_path / "site.db")
+
+
+@pytest.mark.skipif(os.name == "nt" or os.geteuid(), reason="only root can make files for another user")
+def test_what_root_makes_at_a_site_belongs_to_the_sites_account(tmp_path):
+    account, folder, backups = (54321, 54322), tmp_path / "site", tmp_path / "backups"
+    for own in (folder, backups):
+        own.mkdir()
+        os.chown(own, *account)
+    with make_site(folder, LINE, data=site_data() | {"archives": "../archives"}) as site:
+        replayed(site, SAMPLES)
+        with served(site) as client:
+            answered(client)
+    dryframe(folder, "archive", "--before", "2025-01-01")
+    dryframe(folder, "backup", backups / "backup.db")
+    shutil.rmtree(tmp_path / "archives")
+    dryframe(folder, "restore", backups / "backup.db")
+    write_yaml(folder / "site.yaml", site_data() | {"archives": "../archives", "database": "sqlite:///new.db"})
+    dryframe(folder, "move", folder / "site.db")
+    made = {path: path.stat() for path in tmp_path.rglob("*") if path != folder / "site.yaml"}
+    assert {"new.db", "backup.db", "mark", "changes", "archives"} <= {path.name for path in made}
+    assert [path for path, status in made.items() if (status.st_uid, status.st_gid) != account] == []
+    os.chown(folder, 0, account[1])  # a folder of root's own, to which a group may write
+    dryframe(folder, "restore", backups / "backup.db")
+    assert (folder / "new.db").stat().st_uid == account[0]
 
 
 @pytest.mark.parametrize(
