@@ -70,4 +70,4 @@ def check_range(values: Floats, trained: Bounds, tolerated: Bounds, **details: V
 
 
 def _rounded(values: Floats, decimals: int | None) -> Floats:
-    return values if decimals is None else np.where(np.abs(values) < 1e15, np.round(values, decimals), values) + 0.0
+    return values if decimals is None else np.where(np.abs(values) < 1e15, values.round(decimals), values) + 0.0

@@ -53,9 +53,10 @@ def _outlines(ids: Times, estimates: Estimates, first_part: int) -> Iterator[Out
         starts, stops = bounds[parts], bounds[parts + 1]
         points = points_of(ids, estimates, slice(None) if len(rows) == len(ids) else rows, starts)
         steps = points.silence
-        jumps = np.flatnonzero((steps[1:] > _JUMP * steps[:-1]) & (steps[:-1] > 0)) + 1
-        evenly = [np.arange(start, stop, _BUCKET) for start, stop in zip(starts, stops, strict=True)]
-        kept = thinned(points, np.unique(np.concatenate([jumps, *evenly]))).packed()
+        begins_bucket = np.append(False, (steps[1:] > _JUMP * steps[:-1]) & (steps[:-1] > 0))
+        for start, stop in zip(starts, stops, strict=True):
+            begins_bucket[start:stop:_BUCKET] = True
+        kept = thinned(points, np.flatnonzero(begins_bucket)).packed()
         pieces = np.split(kept, np.searchsorted(kept["id"], points.id[starts[1:]]))
         for part, start, stop, piece in zip(parts.tolist(), starts.tolist(), stops.tolist(), pieces, strict=True):
             span = points.time.item(start), points.time.item(stop - 1)

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from dryframe.engine.audit.parallel import Progress
 from dryframe.engine.site.base import SiteBase, ignore
 from dryframe.engine.site.data import Data, read_data, read_optional_data
 
 if TYPE_CHECKING:
     from dryframe.engine.analysis.evaluation.result import EvaluationResult
     from dryframe.engine.analysis.site_check import SiteCheck
+    from dryframe.engine.audit.parallel import Progress
     from dryframe.engine.training.adaptation.job import Adaptation
     from dryframe.engine.training.reports import TrainingReport
     from dryframe.engine.training.survey import Survey

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING
 
-from dryframe.engine.analysis import lab_questions
 from dryframe.engine.runs import advisories, batch_starts, lab_results, lab_sync, notes, recording
 from dryframe.engine.site.base import SiteBase
 from dryframe.engine.tables import Table
@@ -100,7 +99,9 @@ class PlantMethods(SiteBase):
 
     def question_lab(self, dryer: str, time: datetime, values: Mapping[str, float], now: datetime | None) -> list[str]:
         """Say what is implausible about a result that is about to be entered or, without `now`, amended."""
-        return lab_questions.questions(self.store, dryer, time, values, now)
+        from dryframe.engine.analysis.lab_questions import questions
+
+        return questions(self.store, dryer, time, values, now)
 
     def correct_lab(
         self, dryer: str, time: datetime, values: Mapping[str, float], *, reason: str

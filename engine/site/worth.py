@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from dryframe.engine.audit.parallel import Progress
 from dryframe.engine.site.base import SiteBase, ignore
 from dryframe.engine.site.data import Data, read_optional_data
 
 if TYPE_CHECKING:
     from dryframe.engine.analysis.worth.result import Worth
+    from dryframe.engine.audit.parallel import Progress
 
 
 class WorthMethods(SiteBase):

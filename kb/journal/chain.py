@@ -108,23 +108,28 @@ class EstimateBytes:
             labels * len(estimates.time) if alike else np.frombuffer(labels, "V32").take(estimates.label).tobytes()
         )
 
-    def cut(self, start: int, stop: int) -> bytes:
+    def cut(self, start: int, stop: int) -> Sequence[bytes]:
         """The times, then the numbers, then the labels' digests of the rows from `start` up to `stop`."""
         numbers = self._numbers[:, start:stop].tobytes()
-        return self._times[8 * start : 8 * stop] + numbers + self._labels[32 * start : 32 * stop]
+        return self._times[8 * start : 8 * stop], numbers, self._labels[32 * start : 32 * stop]
 
 
 def content(data: bytes, estimates: Estimates, events: Sequence[Sequence[Any]], checkpoint: bytes) -> bytes:
     """Digest all that belongs to an entry besides its row: its arrays, estimates, events and checkpoint."""
     count = len(estimates.time)
-    return content_of(data, count, EstimateBytes(estimates).cut(0, count) if count else b"", events, checkpoint)
+    return content_of(data, count, EstimateBytes(estimates).cut(0, count) if count else (), events, checkpoint)
 
 
-def content_of(data: bytes, count: int, estimates: bytes, events: Sequence[Sequence[Any]], checkpoint: bytes) -> bytes:
+def content_of(
+    data: bytes, count: int, estimates: Sequence[bytes], events: Sequence[Sequence[Any]], checkpoint: bytes
+) -> bytes:
     """Digest as `content` does, from the `EstimateBytes` of the entry's `count` estimates."""
     words = _json(events).encode() if events else b""
     lengths = b"%d %d %d %d\n" % (len(data), count, len(words), len(checkpoint))
-    return sha256(b"".join((lengths, data, estimates, words, checkpoint))).digest()
+    digest = sha256(lengths)
+    for part in (data, *estimates, words, checkpoint):
+        digest.update(part)
+    return digest.digest()
 
 
 def link_hash(previous: bytes, link: ChainLink, digest: bytes) -> bytes:
