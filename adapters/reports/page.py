@@ -1,4 +1,4 @@
-"""Reports, evaluations and forecasts as HTML files that need no network and run no script.
+"""Reports, evaluations, forecasts and worth as HTML files that need no network and run no script.
 
 They are built from the console's templates and styles, so a file looks like the same thing in the console.
 """
@@ -9,12 +9,14 @@ from typing import Any
 from markupsafe import Markup
 
 from dryframe.adapters.console.rendering import FOLDER, templates
-from dryframe.adapters.reports import evaluation_tables, findings, forecasts, tables, wording
+from dryframe.adapters.reports import evaluation_tables, findings, forecasts, tables, wording, worth_wording
 from dryframe.adapters.reports.evaluation_charts import charts_by_output
 from dryframe.adapters.reports.run_chart import output_chart
+from dryframe.adapters.reports.worth_chart import distribution_chart
 from dryframe.engine.analysis.evaluation.result import EvaluationResult
 from dryframe.engine.analysis.forecast.forecast import Forecast
 from dryframe.engine.analysis.report.result import Report
+from dryframe.engine.analysis.worth.result import Worth
 
 _STYLES = ("static/page.css", "static/components.css", "static/chart.css", "auditor/static/report.css")
 
@@ -43,7 +45,21 @@ def forecast_file(forecast: Forecast, sentences: Sequence[str]) -> bytes:
     return _render("forecast.html", title, sentences=sentences, charts=forecasts.charts(forecast))
 
 
-def _render(template: str, title: str, simulated: bool = False, **values: Any) -> bytes:
-    style = Markup("".join((FOLDER / name).read_text(encoding="utf-8") for name in _STYLES))
+def worth_context(worth: Worth) -> dict[str, Any]:
+    """Return what the template of an estimate's worth needs."""
+    products = [worth_wording.ProductWords(worth, product) for product in worth.products]
+    return {"worth": worth, "products": products, "wording": worth_wording, "chart": distribution_chart}
+
+
+def worth_file(worth: Worth, simulated: bool = False) -> bytes:
+    """Render what an estimate is worth."""
+    styles = (*_STYLES, "worth/static/worth.css")
+    return _render("worth.html", worth_wording.title(worth), simulated, styles, **worth_context(worth))
+
+
+def _render(
+    template: str, title: str, simulated: bool = False, styles: Sequence[str] = _STYLES, **values: Any
+) -> bytes:
+    style = Markup("".join((FOLDER / name).read_text(encoding="utf-8") for name in styles))
     page = templates.get_template(f"reports/{template}")
     return page.render(values, title=title, style=style, simulated=simulated).encode()

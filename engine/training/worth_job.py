@@ -216,6 +216,13 @@ def assess_worth(
     return money.priced(worth, request.prices)
 
 
+def has_run_live(store: Store, dryer: str) -> bool:
+    """Tell whether the journal has live samples of a dryer."""
+    with store.reading() as journal:
+        run = journal.live_run(dryer)
+        return run is not None and bool(journal.sample_span(run))
+
+
 def _moisture(plan: Plan) -> VariablePlan:
     moistures = [output for output in plan.outputs if output.wetter]
     named = [output for output in moistures if plan.advice and output.name == plan.advice.moisture]
@@ -257,9 +264,7 @@ def _periods(
     date, later = instant(request.commissioned, plan.timezone), log
     if not start < date < end:
         raise Refused("The commissioning date must lie within the period: change one of them.")
-    with store.reading() as journal:
-        has_run_live = journal.live_run(plan.dryer) is not None
-    if history is not None and has_run_live and log.blocks[-1].time[-1] < date:
+    if history is not None and log.blocks[-1].time[-1] < date and has_run_live(store, plan.dryer):
         later = run_log(store, plan, None, (), EvaluationRequest(), (date, end))
     after = _Period(store, output, plan.dryer, later, (date, end))
     return after, _Period(store, output, plan.dryer, log, (start, date - 1))

@@ -93,7 +93,7 @@ def main():
     )
     print(tabulate(rows, headers, disable_numparse=True))
     print(f"Within the range: {sum(within)} of {len(within)}. The widest range is {max(widths):.1f} best guesses.")
-    sys.exit(sum(within) < binom.ppf(0.1, len(within), 0.9) or max(widths) > 2)
+    sys.exit(int(sum(within) < binom.ppf(0.1, len(within), 0.9) or max(widths) > 2))
 
 
 if __name__ == "__main__":

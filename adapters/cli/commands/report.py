@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from dryframe.engine import Site
     from dryframe.engine.analysis.report.result import Report
 
-_LINE_WIDTH, _CELL_WIDTH = 110, 44  # characters
+LINE_WIDTH, _CELL_WIDTH = 110, 44  # characters
 
 
 @dryframe.command()
@@ -59,18 +59,19 @@ def report_lines(result: Report) -> Iterator[str]:
         yield f"\n{wording.run_title(account)}: {wording.period(account)}\n"
         for finding in findings.findings(account):
             yield textwrap.fill(
-                finding.words, _LINE_WIDTH, initial_indent="! " if finding.tone else "- ", subsequent_indent="  "
+                finding.words, LINE_WIDTH, initial_indent="! " if finding.tone else "- ", subsequent_indent="  "
             )
         for output in account.outputs:
             for table in tables.of_output(output, account):
-                yield from _table_lines(table._replace(title=f"{table.title}: {wording.output_title(output)}"))
+                yield from table_lines(table._replace(title=f"{table.title}: {wording.output_title(output)}"))
         for table in tables.of_account(account):
-            yield from _table_lines(table)
+            yield from table_lines(table)
     yield f"\nHead: {result.head}"
-    yield from (textwrap.fill(paragraph, _LINE_WIDTH) for paragraph in wording.closing(result))
+    yield from (textwrap.fill(paragraph, LINE_WIDTH) for paragraph in wording.closing(result))
 
 
-def _table_lines(table: ReportTable) -> Iterator[str]:
+def table_lines(table: ReportTable) -> Iterator[str]:
+    """Give a table as text, with its title and note."""
     yield f"\n{table.title}"
     if table.rows:
         words = [[cell if isinstance(cell, str) else cell.words for cell in row] for row in table.rows]
@@ -80,4 +81,4 @@ def _table_lines(table: ReportTable) -> Iterator[str]:
         ]
         yield display.table([header.removeprefix(">").lower() for header in table.headers], rows)
     if table.note:
-        yield textwrap.fill(table.note, _LINE_WIDTH, break_on_hyphens=False)
+        yield textwrap.fill(table.note, LINE_WIDTH, break_on_hyphens=False)
