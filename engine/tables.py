@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable
 from datetime import datetime
 from html import escape
-from itertools import islice
+from itertools import chain, islice, repeat
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import msgspec
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _SHOWN = 20  # rows in a notebook
+_PAGE = 500  # rows that are turned into columns at once
 
 
 class Tabular:
@@ -96,22 +98,25 @@ class Search(Tabular, Generator[T, None, None], Generic[T]):
 
 def _columns(rows: Iterable[Any]) -> dict[str, list[Any]]:
     columns: dict[str, list[Any]] = {}
-    for number, row in enumerate(rows):
-        fields = _fields(row)
-        for name, cell in fields.items():
-            if name not in columns:
-                columns[name] = [None] * number
-            columns[name].append(cell)
-        if len(fields) < len(columns):  # a query's row may leave a variable unbound
-            for name in columns.keys() - fields.keys():
-                columns[name].append(None)
+    left, count = iter(rows), 0
+    while page := list(islice(left, _PAGE)):
+        for name, cells in _page_columns(page):
+            column = columns.setdefault(name, [])
+            column.extend(repeat(None, count - len(column)))
+            column.extend(cells)
+        count += len(page)
+    for column in columns.values():
+        column.extend(repeat(None, count - len(column)))
     return columns
 
 
-def _fields(row: Any) -> dict[str, Any]:
-    if isinstance(row, msgspec.Struct):
-        return msgspec.structs.asdict(row)
-    return row if isinstance(row, dict) else dict(row._asdict())
+def _page_columns(rows: list[Any]) -> Iterable[tuple[str, Iterable[Any]]]:
+    """Return each field's name and cells. Only dicts, the rows of a query, may lack a field."""
+    first = rows[0]
+    if isinstance(first, dict):
+        return [(name, [row.get(name) for row in rows]) for name in dict.fromkeys(chain.from_iterable(rows))]
+    names = first.__struct_fields__ if isinstance(first, msgspec.Struct) else first._fields
+    return [(name, map(attrgetter(name), rows)) for name in names]
 
 
 def _series(name: str, cells: list[Any], zone: str) -> pl.Series:

@@ -163,6 +163,8 @@ def run_log(
     lab: Sequence[LabResult],
     request: EvaluationRequest,
     span: tuple[int, int],
+    *,
+    with_estimates: bool = True,
 ) -> RunLog:
     """Return the given history as a log, or else the journal's from a while before `span`. Refuses an empty span."""
     start, end = span
@@ -173,7 +175,7 @@ def run_log(
     elif lab:
         raise Refused("A rehearsal uses the journal's own lab results: leave out --lab, or give a history too.")
     else:
-        log = read_back.read(store, plan, request.run, max(start - _LEAD_IN, -LAST), end, with_estimates=True)
+        log = read_back.read(store, plan, request.run, max(start - _LEAD_IN, -LAST), end, with_estimates)
     if not any(((block.time >= start) & (block.time <= end)).any() for block in log.blocks):
         raise Refused(f"There are no samples in {log.source}{' in that period' if log.blocks else ''}.")
     return log

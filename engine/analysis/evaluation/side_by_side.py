@@ -79,7 +79,7 @@ def compare_releases(
     if not (shared := sorted(given[0] & given[1])):
         raise Refused(f"{' and '.join(titles)} give no output in common on {dryer}, so they cannot be compared.")
     span = period(request.start, request.end, plan.timezone)
-    log = run_log(store, plan, history, lab, request, span)
+    log = run_log(store, plan, history, lab, request, span, with_estimates=False)
     outputs, results, scored = [plan.outputs[index] for index in shared], log.lab(), []
     with threadpool_limits(1):
         for done, compiled in enumerate(plans):
