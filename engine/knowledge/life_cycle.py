@@ -159,6 +159,8 @@ class _Change:
             raised += objections.from_service(
                 self._releases, [new for new in receipts if new.id in coming], going, rows
             )
+        if act not in _LEAVING:
+            raised += objections.from_copies(self._releases, coming, going)
         if act == "shadow":  # it publishes nothing, so its objections only foretell those to its promotion
             raised = [replace(objection, needs="nothing") for objection in raised]
         raised = list(dict.fromkeys(raised))

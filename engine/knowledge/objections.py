@@ -19,7 +19,7 @@ _MOST_LISTED = 3  # obstacles or dryers, in one sentence
 class Objection(msgspec.Struct, frozen=True):
     """One thing that speaks against a change. `needs` says what it takes to go ahead all the same."""
 
-    code: Literal["failed", "shadow", "faulty", "taken-out", "unfit", "outranked", "no-value", "rules-wait"]
+    code: Literal["failed", "shadow", "faulty", "taken-out", "unfit", "outranked", "no-value", "rules-wait", "copy"]
     needs: Literal["nothing", "reason", "overrule"]
     message: str
 
@@ -70,6 +70,25 @@ def from_shadow(reviews: Sequence[ShadowReview]) -> Iterator[Objection]:
     for review in [review for review in reviews if review.decided] or reviews[:1]:
         if review.objection:
             yield Objection("shadow", "reason", review.objection)
+
+
+def from_copies(releases: Releases, coming: Sequence[str], going: Sequence[str]) -> Iterator[Objection]:
+    """Object if another dryer's frames would replace a dryer's own, or those that they were first copied from."""
+
+    def source(version: str) -> str | None:
+        frame = releases.document(version) if version in releases.knowledge.versions else None
+        copied = frame.evidence.get("copied_from") if isinstance(frame, Frame) else None
+        return copied if isinstance(copied, str) else None
+
+    if not (sources := [copied for version in coming if (copied := source(version))]):
+        return
+    originals = set(map(source, sources))
+    for version in going:
+        frame = releases.document(version)
+        if isinstance(frame, Frame) and not is_fallback(frame) and (version in originals or not source(version)):
+            what = "its own original" if version in originals else "which is no copy"
+            message = f"A copy of {name_of(sources[0])} would replace {frame.name}, {what}: check the dryers' order."
+            yield Objection("copy", "reason", message)
 
 
 def from_service(

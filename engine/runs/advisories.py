@@ -173,6 +173,8 @@ def shelve_entries(
     advisory = _known(alarms, key)
     if length is None and advisory.state != "shelved":
         raise Refused(f"{key} is not shelved.")
+    if length is not None and not reason.strip():
+        raise Refused("Give a reason, so that the next shift knows why it is shelved.")
     until = None if length is None else now + microseconds(length)
     return [Shelve(time=now, key=key, until=until, by=by, reason=reason)]
 

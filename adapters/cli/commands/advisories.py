@@ -92,7 +92,7 @@ def acknowledge(site: Site, dryer: str, keys: tuple[str, ...], every: bool, reas
 @json_option
 @with_site
 def shelve(site: Site, dryer: str, key: str, length: str, reason: str, as_json: bool) -> None:
-    """Silence a live advisory for a while. It comes back by itself."""
+    """Silence a live advisory for a while, with a --reason. It comes back by itself."""
     print_result(site.shelve(dryer, key, length, reason=reason), as_json, _change_lines)
 
 

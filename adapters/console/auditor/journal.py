@@ -11,6 +11,7 @@ from starlette.responses import Response
 from dryframe.adapters.console.auditor.downloads import Syntax, download, linked_data, write_csv
 from dryframe.adapters.console.auditor.filters import filled_fields, parse_filters
 from dryframe.adapters.console.auditor.search import filter_choices
+from dryframe.adapters.console.forms import period_fields, text_field
 from dryframe.adapters.console.routing import Context, page
 from dryframe.adapters.http.access import REVIEWERS
 from dryframe.engine import Site
@@ -50,13 +51,14 @@ async def journal(context: Context, skip: Annotated[int, Query(ge=0, le=10**9)] 
 
 @page("POST /journal/verify", REVIEWERS)
 async def verify(context: Context) -> Response:
-    """Start a job that verifies the journal, against an earlier head if one is given."""
+    """Start a job that verifies the journal, against an earlier head if one is given, or only a period."""
 
     async def show_result(result: Verification) -> Response:
-        return context.render("auditor/verified.html", verification=result, now=context.now())
+        return context.render("auditor/verified.html", verification=result, period=period, now=context.now())
 
-    earlier = str((await context.form()).get("head", "")).strip()
-    return context.start_job("Verifying the journal", Site.verify, earlier or None, then=show_result)
+    form = await context.form()
+    earlier, period = text_field(form, "head") or None, period_fields(form)
+    return context.start_job("Verifying the journal", Site.verify, earlier, then=show_result, **period)
 
 
 @page("GET /journal/history.csv", REVIEWERS)

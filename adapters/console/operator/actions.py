@@ -27,8 +27,6 @@ async def shelve(context: Context, dryer: str) -> Response:
     """Shelve an advisory or, without a length, unshelve it."""
     form = await context.form()
     key, length, reason = text_field(form, "key"), text_field(form, "length") or None, text_field(form, "reason")
-    if length and not reason:
-        raise Refused("Give a reason, so that the next shift knows why it is shelved.")
     await context.live.record(
         dryer,
         context.by,

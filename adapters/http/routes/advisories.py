@@ -20,10 +20,11 @@ class ReasonBody(Form, frozen=True, kw_only=True):
     reason: Text = ""
 
 
-class ShelveBody(ReasonBody, frozen=True, kw_only=True):
+class ShelveBody(Form, frozen=True, kw_only=True):
     """How long to shelve an advisory, and why."""
 
     duration: Duration
+    reason: Text
 
 
 @route("GET /v1/dryers/{dryer}/advisories", ANYONE, gives=list[AdvisoryView])

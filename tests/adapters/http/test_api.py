@@ -181,7 +181,8 @@ def test_people_act_under_their_tokens_names(client, site):
     assert [advisory["key"] for advisory in answer["advisories"]] == ["too-wet"]
     assert client.auditor.get(f"{NORTH}/advisories").json() == answer["advisories"]
     assert post("operator", "/advisories/too-wet/acknowledge")[0]["by"] == "the-operator"
-    assert post("operator", "/advisories/too-wet/shelve", duration="2h")[0]["advisory"]["state"] == "shelved"
+    (shelved,) = post("operator", "/advisories/too-wet/shelve", duration="2h", reason="new feed")
+    assert shelved["advisory"]["state"] == "shelved"
     assert post("engineer", "/advisories/too-wet/unshelve")[0]["advisory"]["state"] == "unacknowledged"
     post("operator", "/sensors/a", status="out-of-service")
     assert client.post(sample(20, 30)).json()["estimates"][0]["reason"] == "a is out of service"

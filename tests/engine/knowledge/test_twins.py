@@ -5,6 +5,7 @@ import pytest
 
 from dryframe.engine import Site
 from dryframe.kb.entries import LabResult
+from dryframe.kb.registry.documents import registrable
 from tests.engine.models.examples import CORRECTION
 from tests.engine.recurrent import curves
 from tests.support.plant import SECOND, START, block, dryframe, frame_data, make_site, replayed, site_data
@@ -108,3 +109,29 @@ def test_copying_again_does_not_call_active_copies_inactive(tmp_path):
     dryframe(tmp_path, *COPY)
     assert "is registered and active already." in dryframe(tmp_path, *COPY[:3]).out
     assert "did you mean south" in dryframe(tmp_path, "rollback", "suoth", status=2).err
+
+
+@pytest.mark.parametrize("twin", ["has copies", "has its own"])
+def test_copying_the_wrong_way_round_takes_a_reason(tmp_path, twin):
+    own = [frame_data("south-soft", 20, dryer="south")] if twin == "has its own" else []
+    with fleet(tmp_path, *north_frames(), *own) as site:
+        if not own:
+            site.copy_frames("north", "south", activate=True)
+        else:
+            site.register([registrable(frame_data("north-soft", dryer="north"), "soft")], activate=True)
+        before = site.plan("north")
+        back = ("copy-frames", "south", "north")
+        assert "would replace north-" in dryframe(tmp_path, *back, "--activate", status=2).err
+        release = dryframe(tmp_path, *back, "--json").json()[0]["release"]
+        assert "check the dryers' order" in dryframe(tmp_path, "activate", release, status=2).err
+        assert site.plan("north") == before
+        dryframe(tmp_path, *back, "--activate", "--reason", "rebuilt like south")
+        assert site.plan("north") != before
+
+
+def test_newer_copies_replace_older_ones_without_a_reason(tmp_path):
+    with fleet(tmp_path, *north_frames()) as site:
+        site.copy_frames("north", "south", activate=True)
+        site.register([registrable(frame_data("north-moisture", 15, dryer="north"), "new")], activate=True)
+        assert site.copy_frames("north", "south", activate=True).objections == []
+        assert replayed(site, block([20], [20], [20]), dryer="south")[0].value == 15

@@ -112,6 +112,8 @@ def test_an_operator_lists_acknowledges_and_shelves(tmp_path, database, monkeypa
         (("acknowledge", "south", "too-hot"), "no dryer called south"),
         (("shelve", "north", "too-hot", "--for", "8d"), "up to 7d"),
         (("shelve", "north", "too-hot", "--for", "2"), "not a duration"),
+        (("shelve", "north", "too-hot", "--for", "2h"), "Give a reason"),
+        (("shelve", "north", "too-hot", "--for", "2h", "--reason", " "), "Give a reason"),
         (("unshelve", "north", "too-hot"), "not shelved"),
     ]:
         assert message in dryframe(tmp_path, *words, status=2).err
