@@ -14,6 +14,7 @@ from dryframe.ontology.refusal import Refused
 from tests.support.files import is_private
 from tests.support.plant import dryframe, site_data, write_yaml
 from tests.support.requirements import need, needs_linux
+from tests.support.server import OWN_CONSOLE, stop_in_order
 
 
 @pytest.fixture
@@ -33,16 +34,17 @@ def test_systemd_takes_the_unit_of_a_site_with_an_awkward_name(site, tmp_path):
     assert (checked.returncode, "north.service" in checked.stderr) == (0, False), checked.stderr
 
 
-def test_the_command_in_the_definition_serves_the_site_from_any_folder(site):
+def test_the_command_in_the_definition_serves_the_site_from_any_folder_and_stops_in_order(site):
     text = dryframe(site, "service", "install", "--port", 0, "--print").out
     if sys.platform == "win32":
         service = ElementTree.fromstring(text)
         command = f'"{service.findtext("executable")}" {service.findtext("arguments")}'
     else:
         command = shlex.split(text.partition("ExecStart=")[2].partition("\n")[0])
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=site.anchor) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=site.anchor, **OWN_CONSOLE) as process:
         try:
             assert any("Listening on http://127.0.0.1:" in line for line in process.stderr)
+            assert stop_in_order(process) == 0
         finally:
             process.kill()
 

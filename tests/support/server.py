@@ -20,6 +20,17 @@ from dryframe.engine.live.clock import Clock
 from dryframe.kb.access.tokens import ROLES
 from tests.support.plant import SECOND, START
 
+# For `Popen`, so that `stop_in_order` reaches that process alone.
+OWN_CONSOLE = {"creationflags": subprocess.CREATE_NO_WINDOW} if sys.platform == "win32" else {}
+_CTRL_C = """
+import ctypes, sys
+kernel = ctypes.WinDLL("kernel32")
+kernel.FreeConsole()
+assert kernel.AttachConsole(int(sys.argv[1]))
+kernel.SetConsoleCtrlHandler(None, True)
+assert kernel.GenerateConsoleCtrlEvent(0, 0)
+"""
+
 
 class StillClock(Clock):
     """A clock that stands at START until it is advanced."""
@@ -57,6 +68,15 @@ def free_ports(count):
     """Return different loopback ports that are free at this moment."""
     with ExitStack() as stack:
         return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+
+
+def stop_in_order(process):
+    """Stop a process as its service manager does, and return its exit status: systemd by SIGTERM, WinSW by Ctrl+C."""
+    if sys.platform == "win32":
+        subprocess.run([sys.executable, "-c", _CTRL_C, str(process.pid)], capture_output=True, check=True)
+    else:
+        process.terminate()
+    return process.wait(60)
 
 
 def tokens_of(site):

@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 from starlette.datastructures import FormData, UploadFile
 
 from dryframe.adapters.files import HistoryFile, LabFile, Options, read_history, read_lab
+from dryframe.adapters.files.file_names import not_a_device
 from dryframe.adapters.files.options import OPTIONS, options_of
 from dryframe.adapters.files.whole_file import whole_file
 from dryframe.kb.plan.stored import Plan
@@ -174,7 +175,7 @@ def refusals_reworded() -> Iterator[None]:
 
 
 def _home(site_folder: Path, dryer: str) -> Path:
-    return site_folder / "uploads" / str(checked(dryer, Name, "The dryer's name"))
+    return site_folder / "uploads" / not_a_device(str(checked(dryer, Name, "The dryer's name")))
 
 
 def _file_set(home: Path, manifest: _Manifest) -> DataFileSet:
@@ -216,6 +217,6 @@ def _save(upload: UploadFile, folder: Path) -> Path:
     """Save an upload under its own name, as far as that is safe, since refusals name the file."""
     name = re.sub(r"[^\w .,()+-]", "_", upload.filename or "")[-_MAX_NAME_LENGTH:].strip(" .") or "file"
     folder.mkdir()
-    with (folder / name).open("wb") as file:
+    with (path := folder / not_a_device(name)).open("wb") as file:
         shutil.copyfileobj(upload.file, file)
-    return folder / name
+    return path

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from dryframe.adapters.files import limits
+from dryframe.adapters.files.file_names import not_a_device
 from dryframe.ontology.refusal import Refused
 
 _COMPRESSIONS: dict[bytes, Callable[[Path], Any]] = {
@@ -86,7 +87,7 @@ class Archive:
 
     def _unpack(self, name: str, content: IO[bytes]) -> None:
         """Write a member under its own name and that of its folder, either of which may tell its sensor or its day."""
-        *folders, base = (re.sub(r"[^\w .+()-]", "_", part)[-60:] for part in re.split(r"[/\\]", name))
+        *folders, base = (not_a_device(re.sub(r"[^\w .+()-]", "_", part)[-60:]) for part in re.split(r"[/\\]", name))
         if base.startswith(".") or not base:  # such as the resource forks that a Mac adds
             return
         folder = self._folder / str(len(self.files)) / ("".join(folders[-1:]).strip(". ") or "_")
