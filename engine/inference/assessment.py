@@ -77,7 +77,7 @@ def assess(
     model, values = frame.model, observed.readings.values.take(frame.sources, axis=0)
     eligibility, wild = _check_inputs(frame, observed, values, None if model.stateful else needed)
     everywhere = model.stateful or all_true(eligibility.near)  # a state moves even where it cannot serve
-    rows = None if everywhere else np.flatnonzero(eligibility.near)
+    rows = None if everywhere else eligibility.near.nonzero()[0]
 
     inputs = model.clamp(frame.to_frame(values))
     terms, computed = inputs if rows is None else inputs[:, rows], None
@@ -99,7 +99,7 @@ def assess(
             eligibility = replace(eligibility, in_range=eligibility.in_range & needed, near=eligibility.near & needed)
 
     raw = _on_every_sample(frame.to_site(prediction.values[frame.positions]), rows, len(eligibility.near))
-    if not all_true(frame.possible.holds(raw)):
+    if terms.shape[1] and not all_true(frame.possible.holds(raw)):
         eligibility = eligibility.narrowed(_check_possible(plan, frame, eligibility.near, raw))
     interval = frame.interval_in_site_units(prediction.ends) if prediction.ends else None
     withheld = None if wild is None else np.logical_or.reduce(wild)

@@ -65,6 +65,8 @@ class CompiledFrame:
         self.feeders = [bound.inputs[place].source - signals for place in self.estimated_inputs]
 
         self.watches = [(watch, Bounds([watch.range])) for watch in bound.watches if watch.range != NO_LIMITS]
+        ranged = (*bound.inputs, *(watch for watch, _ in self.watches))
+        self._ranged = np.array([term.source for term in ranged], np.intp), Bounds([term.range for term in ranged])
         self.when = formula.parse(frame.applies_to.when) if frame.applies_to.when else None
         named = self.when.names if self.when else ()
         self.conditions = [binding for binding in (*bound.inputs, *bound.watches) if binding.name in named]
@@ -102,6 +104,11 @@ class CompiledFrame:
             margin = _WILD_WIDTHS * (high - low)
             limits.append(NO_LIMITS if is_weak else (min(least, low - margin), max(most, high + margin)))
         return Bounds(limits)
+
+    def any_outside(self, variables: Floats) -> bool:
+        """Whether an input or a watched signal is known to be outside its range, on any sample of `variables`."""
+        sources, bounds = self._ranged
+        return bounds.exceeded(variables.take(sources, axis=0))
 
     def wild(self, inputs: Floats) -> Mask:
         """Which inputs, in the site's units, are so far out that they must enter no lag and confirm no range."""

@@ -92,7 +92,7 @@ class _Candidates:
             [self._established[candidate.frame.id] for candidate in assessed] if hesitates else None,
             holder,
         )
-        ranks = np.flatnonzero(np.bincount(chosen + 1)[1:]).tolist()
+        ranks = np.bincount(chosen + 1)[1:].nonzero()[0].tolist()
         return chosen, [(rank, chosen == rank) for rank in ranks]
 
     def serve(

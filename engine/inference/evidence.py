@@ -17,7 +17,7 @@ from dryframe.engine.inference.correction.memory import InputSnapshot
 from dryframe.engine.inference.correction.results import Period, corrections_in_force
 from dryframe.engine.inference.observation import Observation
 from dryframe.engine.inference.state import FrameMemory
-from dryframe.engine.models.bounds import all_true, any_true
+from dryframe.engine.models.bounds import all_true
 from dryframe.kb.entries import Floats, Mask, Times
 
 _UPSET_EFFECT = 3.0  # usual errors of extrapolation, from which a corrected frame is in an upset
@@ -82,7 +82,7 @@ def _within_ranges(
     """A frame with several outputs learns its ranges from the results of the first."""
     ranges = assessed.frame.corrector.ranges
     values = ranges.values(observed.readings.values, computed)
-    if not any_true((values < ranges.trained.low) | (values > ranges.trained.high)):
+    if not ranges.trained.exceeded(values):
         return assessed, evidence
     runs = groupby(next(iter(evidence.periods.values())), key=lambda period: id(period.state.confirmations))
     learnt = [(run[0].start, run[-1].end, run[0].state.confirmations) for run in (list(run) for _, run in runs)]

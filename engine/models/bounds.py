@@ -38,6 +38,10 @@ class Bounds:
         inside &= values <= self.high
         return inside
 
+    def exceeded(self, values: Floats) -> bool:
+        """Whether any value is beyond its limits. A NaN is not."""
+        return any_true(values < self.low) or any_true(values > self.high)
+
     def spans_outside(self, values: Floats) -> Floats:
         """How far each value lies outside its limits, in widths of its range: 0 for one inside, and for NaN."""
         spans: Floats = np.fmax(np.maximum(self.low - values, values - self.high) / (self.high - self.low), 0)

@@ -37,7 +37,7 @@ def corrected(
     """The values of a frame with a lab correction, on `rows` (None for every sample). `periods` must cover those."""
     frame, segment = assessed.frame, observed.segment
     corrector, raw, terms = frame.corrector.of(output), assessed.raw[frame.outlets[output]], _terms_on(assessed, rows)
-    where = slice(None) if rows is None else np.flatnonzero(rows)
+    where = slice(None) if rows is None else rows.nonzero()[0]
     time, normalised = segment.time[where], corrector.from_site(raw[where])
     novelty = frame.corrector.novelty(terms) if frame.definition.novelty else None
     novelty = novelty if novelty is not None and novelty.max() > 1 else None

@@ -3,6 +3,7 @@
 import msgspec
 import numpy as np
 
+from dryframe.engine.models.bounds import any_true
 from dryframe.kb.entries import Floats, Mask, Times
 
 Signal = Floats | float  # a float stands for every sample of a segment
@@ -20,7 +21,7 @@ OFF = Latch()
 
 def ever(truth: Signal) -> bool:
     """Whether a truth signal is true (1) at any sample."""
-    return truth == 1.0 if isinstance(truth, float) else bool((truth == 1.0).any())
+    return truth == 1.0 if isinstance(truth, float) else any_true(truth == 1.0)
 
 
 def at(signal: Signal, row: int) -> float:

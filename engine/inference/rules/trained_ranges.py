@@ -34,6 +34,8 @@ def range_violations(observed: Observation, outcome: Outcome) -> list[RangeViola
     if not outcome.assessed or outcome.grades == [Grade(outcome.assessed[0].frame.id, GOOD)]:
         return []
     chosen, values = outcome.chosen, observed.readings.values
+    if not any(assessed.frame.any_outside(values) for assessed in outcome.assessed):
+        return []
     unserved = chosen < 0 if observed.status.active is None else (chosen < 0) & observed.status.active
     unjudged = unserved  # without a value, the best-ranked frame that applies stands in for the serving one
     covered = np.zeros(values.shape, bool)
