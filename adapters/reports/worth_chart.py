@@ -37,5 +37,5 @@ def distribution_chart(words: ProductWords) -> Markup | None:
         layers,
         Axis(f"Moisture, {words.worth.unit_words}", (x.item(0), x.item(-1))),
         Axis(f"% of {words.counted}, per {step} of moisture", (0.0, top)),
-        height=220,
+        height=200,
     )

@@ -37,6 +37,7 @@ class ProductWords:
         scale = (product.today and (product.today.spread or abs(product.today.mean) / 10)) or 1.0
         self._decimals = min(max(0, 1 - math.floor(math.log10(scale))), 6)
         self.counted = "the batches" if worth.batches else "the time"
+        self._measure = "Batches" if worth.batches else "Time"
 
     def level(self, moisture: float) -> str:
         """Write a moisture."""
@@ -72,6 +73,24 @@ class ProductWords:
             else ""
         )
 
+    def changes(self) -> list[str]:
+        """List what has changed beyond chance since commissioning, each as what follows the product's name."""
+        change, clauses = self.product.commissioning, []
+        if change is None or change.before is None or change.after is None:
+            return []
+        if change.wetter and not change.wetter.could_be_chance:
+            size = change.wetter.size.mid
+            clauses.append(f"has left the dryer {self.difference(abs(size))} {_way(-size)}")
+        if change.spread and not change.spread.could_be_chance:
+            clauses.append(f"has scattered {'more' if change.spread.size.mid > 0 else 'less'}")
+        for size_change, state, was, now in (
+            (change.off_spec, "off specification", change.before.off_spec, change.after.off_spec),
+            (change.too_wet, "too wet", change.before.too_wet, change.after.too_wet),
+        ):
+            if size_change and not size_change.could_be_chance:
+                return [*clauses, f"has been {state} for {percent(now)} of {self.counted} instead of {percent(was)}"]
+        return clauses
+
     def key_figures(self) -> Iterator[KeyFigure]:
         """Yield the few figures that sum the product up."""
         product, today, found = self.product, self.product.today, self.product.potential
@@ -81,7 +100,7 @@ class ProductWords:
             detail = (
                 percent_range(product.off_spec) if product.off_spec else f"in {counted(today.results, 'lab result')}"
             )
-            yield KeyFigure(f"Off specification, of {self.counted}", percent(today.off_spec), detail)
+            yield KeyFigure(f"{self._measure} off specification", percent(today.off_spec), detail)
         if (below := product.below_limit) is not None:
             label = "Drier than the limit, on average" if below >= 0 else "Wetter than the limit, on average"
             target = product.below_target
@@ -100,12 +119,10 @@ class ProductWords:
         rows = [
             ("Average moisture", self.level(today.mean), self.level(found.aim)),
             ("Scatter (standard deviation)", self.difference(today.spread), self.difference(found.spread)),
-            (f"Too wet, of {self.counted}", percent(today.too_wet), percent(found.too_wet)),
+            (f"{self._measure} too wet", percent(today.too_wet), percent(found.too_wet)),
         ]
         if today.too_dry is not None:
-            rows.append(
-                (f"Too dry, of {self.counted}", percent(today.too_dry), percent(found.off_spec - found.too_wet))
-            )
+            rows.append((f"{self._measure} too dry", percent(today.too_dry), percent(found.off_spec - found.too_wet)))
         note = ""
         if found.avoided and (drier := abs(today.mean - found.aim)) >= 10**-self._decimals:
             note = (
@@ -114,8 +131,8 @@ class ProductWords:
             )
         elif found.shift and found.without_estimate >= max(found.shift.mid / 4, 10**-self._decimals):
             note = (
-                f"It could run about {self.difference(found.without_estimate)} wetter on lab results alone, at no more "
-                f"than today's risk or {_round_percent(potential.LEAST_RISK)}. That is not counted."
+                f"A further {self.difference(found.without_estimate)} or so could be had from the lab results alone. "
+                "That needs no estimate, so it is not counted."
             )
         return ReportTable("Today and achievable", ("", ">Today", ">Achievable"), rows, note)
 
@@ -179,8 +196,8 @@ class ProductWords:
             yield (
                 f"{prefix}{'the' if prefix else 'The'} estimate's error is {self.difference(error.estimate)} on "
                 f"{counted(error.results, 'lab result')}, against {self.difference(error.lab_alone)} for the lab "
-                f"alone. It could be trusted for {percent(error.trusted)} of {self.counted}, and gains nothing in "
-                "the rest."
+                f"alone. It could be trusted for {percent(error.trusted)} of {self.counted}"
+                f"{', and gains nothing in the rest' if error.trusted < 1 else ''}."
             )
         if count := product.extreme_results:
             yield (
@@ -221,37 +238,31 @@ def scope(worth: Worth) -> str:
     results = sum(product.today.results for product in worth.products if product.today)
     return (
         f"{day(worth.start)} to {day(worth.end)}: {counted(results, 'lab result')} in {worth.running_hours:,.0f} "
-        f"running hours, from {worth.source}. Moisture is in {worth.unit_words}."
+        f"running hours, from {worth.source}. Moisture is in {worth.unit_words}"
+        f"{', and a point is a percentage point of it' if worth.symbol == '%' else ''}."
     )
 
 
 def headline(worth: Worth) -> str:
-    """Sum the findings up in one sentence."""
-    gaining = [product for product in worth.products if product.claim in ("wetter", "less_off_spec")]
-    if len(worth.products) == 1:
-        finding = ProductWords(worth, worth.products[0]).finding()
-    elif gaining:
-        finding = f"Steering by the estimate would pay on {len(gaining)} of the {len(worth.products)} products"
-    else:
-        finding = f"No gain is claimed for any of the {len(worth.products)} products, for the reasons below"
-    if worth.yearly and worth.yearly.money:
-        amount = worth.yearly.money
-        finding += f", which is worth about {_money(amount.mid, worth)} a year ({_money_range(amount, worth)})"
-    if worth.realised and worth.commissioned and (amount := worth.realised.money or worth.realised.product):
-        size = amount if amount.mid >= 0 else amount * -1
-        written = (
-            f"{_money(size.mid, worth)} a year ({_money_range(size, worth)})"
-            if worth.realised.money
-            else f"{_tonnes(size.mid)} of product a year ({_rounded(size.low)} to {_tonnes(size.high)})"
-        )
-        way = "wetter, which gains" if amount.mid >= 0 else "drier, which costs"
-        return f"Since {day(worth.commissioned)} the product has left the dryer {way} about {written}."
-    return f"{finding}."
+    """Sum the findings up in one sentence: what has changed since commissioning, or else what could be gained."""
+    count, first = len(worth.products), ProductWords(worth, worth.products[0])
+    if worth.commissioned and _is_compared(worth):
+        changed = sum(bool(ProductWords(worth, product).changes()) for product in worth.products)
+        if not changed:
+            return f"Since {day(worth.commissioned)}, the lab results show no change that could not be chance."
+        what = f"{first.name} {' and '.join(first.changes())}"
+        what = what if count == 1 else f"{changed} of the {count} products {'has' if changed == 1 else 'have'} changed"
+        return f"Since {day(worth.commissioned)}, {what}{_value(worth.realised, worth)}."
+    if count == 1:
+        return f"{first.finding()}{_value(worth.yearly, worth)}."
+    if gaining := sum(product.claim in ("wetter", "less_off_spec") for product in worth.products):
+        return f"Steering by the estimate could improve {gaining} of the {count} products{_value(worth.yearly, worth)}."
+    return f"No gain is claimed for any of the {count} products, for the reasons below."
 
 
 def leads_with_finding(worth: Worth) -> bool:
-    """Tell whether the headline has said what there is to say of the only product."""
-    return len(worth.products) == 1 and not (worth.realised and worth.realised.product)
+    """Tell whether the headline has said what could be gained on the only product."""
+    return len(worth.products) == 1 and not _is_compared(worth)
 
 
 def yearly_tables(worth: Worth) -> Iterator[ReportTable]:
@@ -268,7 +279,7 @@ def missing_prices(worth: Worth) -> str:
     for product in worth.products:
         own = money.own_prices(worth.prices, product.material)
         keeps_water = product.claim == "wetter" or bool(product.commissioning and product.commissioning.extra_product)
-        mends = product.claim == "less_off_spec"
+        mends = _changes_off_spec(product)
         wanted = (
             ("the throughput", own.throughput, keeps_water or mends),
             ("the running hours", worth.prices.hours, keeps_water or mends),
@@ -336,6 +347,25 @@ def day(time: datetime) -> str:
     return f"{time.day} {time:%B %Y}"
 
 
+def _changes_off_spec(product: ProductWorth) -> bool:
+    return product.claim == "less_off_spec" or bool(product.commissioning and product.commissioning.avoided)
+
+
+def _is_compared(worth: Worth) -> bool:
+    return any(product.commissioning and product.commissioning.wetter for product in worth.products)
+
+
+def _value(yearly: Yearly | None, worth: Worth) -> str:
+    """The clause that gives a year's money; nothing if a part without a price could outweigh the rest."""
+    if yearly is None or yearly.money is None:
+        return ""
+    parts = [(yearly.product, yearly.product_money), (yearly.off_spec, yearly.off_spec_money)]
+    if any(size and cash is None and size.mid * yearly.money.mid <= 0 for size, cash in parts):
+        return ""
+    verb, amount = ("is worth", yearly.money) if yearly.money.mid >= 0 else ("costs", yearly.money * -1)
+    return f", which {verb} about {_money(amount.mid, worth)} a year ({_money_range(amount, worth)})"
+
+
 def _steering(worth: Worth, judged: list[ProductWorth]) -> str:
     if worth.batches:
         return (
@@ -354,11 +384,11 @@ def _priced_at(worth: Worth) -> Iterator[str]:
     prices, parts = worth.prices, []
     for product in worth.products:
         own = money.own_prices(prices, product.material)
-        if own.throughput is not None:
+        if own.throughput is not None and (product.potential or product.commissioning):
             figures = [f"{own.throughput:g}{_SPACE}t/h"]
             if own.price is not None:
                 figures.append(f"sold at {_price(own.price, worth)} a tonne")
-            if own.off_spec_cost is not None and product.claim == "less_off_spec":
+            if own.off_spec_cost is not None and _changes_off_spec(product):
                 figures.append(f"losing {_price(own.off_spec_cost, worth)} on a tonne off specification")
             if len(worth.products) > 1:
                 figures[0] = f"{product.material} for {_round_percent(product.running_share)} of them at {figures[0]}"

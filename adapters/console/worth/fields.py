@@ -25,7 +25,7 @@ LABELS = {
     "hours": Label("Running time", "h a year"),
     "price": Label("Product's price", "a tonne", "0 if only its dry matter is paid for"),
     "energy_price": Label("Price of heat", "a kWh"),
-    "off_spec_cost": Label("Off-specification loss", "a tonne", "Used if it is often too wet"),
+    "off_spec_cost": Label("Off-specification loss", "a tonne", "By rework or a lower price"),
     "efficiency": Label("Efficiency", "%", "The share of the heat that evaporates water"),
     "response_minutes": Label("Response time", "min", "Until a change of setting shows in the product"),
     "lab_error": Label("Lab's own error", "", "Standard deviation of repeated tests"),

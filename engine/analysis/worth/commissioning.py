@@ -55,6 +55,7 @@ def compare_periods(
         too_wet=None if now.too_wet is None else too_wet,
         off_spec=None if now.off_spec is None else off_spec,
         extra_product=extra_product,
+        avoided=None if off_spec.could_be_chance else off_spec.size * -1,
     )
 
 

@@ -52,10 +52,9 @@ def priced(worth: Worth, prices: Prices) -> Worth:
     for product in worth.products:
         if (found := product.potential) and product.claim in ("wetter", "less_off_spec"):
             possible.append(_yearly(product, prices, found.extra_product, found.avoided))
-        if (change := product.commissioning) and change.extra_product:
-            # Today's throughput has the extra water in it already.
-            share = change.extra_product * (1 / (1 + change.extra_product.mid))
-            realised.append(_yearly(product, prices, share, None))
+        if (change := product.commissioning) and ((extra := change.extra_product) or change.avoided):
+            share = extra and extra * (1 / (1 + extra.mid))  # today's throughput has the extra water in it already
+            realised.append(_yearly(product, prices, share, change.avoided))
     return replace(worth, prices=prices, yearly=_total(possible), realised=_total(realised))
 
 

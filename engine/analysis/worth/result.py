@@ -90,6 +90,7 @@ class Commissioning(msgspec.Struct, frozen=True, kw_only=True):
     too_wet: Change | None = None
     off_spec: Change | None = None
     extra_product: Range | None = None  # tonnes a tonne; None if it could be chance, or came with more wet product
+    avoided: Range | None = None  # the share no longer off specification; None if it could be chance
 
 
 class Distribution(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,12 +1,15 @@
 """`Site.worth` and `dryframe worth`, on files and on the journal."""
 
+import re
 from datetime import timedelta
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from dryframe.adapters.reports.worth_wording import headline
 from dryframe.adapters.typed_numbers import parse_amount
+from dryframe.engine.analysis.worth.money import priced
 from dryframe.engine.runs import recording
 from dryframe.engine.times import moment
 from dryframe.engine.training import cross_fitting
@@ -116,6 +119,19 @@ def test_a_history_before_commissioning_is_compared_with_the_live_run(tmp_path):
     # 40,000 t today have the dry matter of this much less product at the earlier moisture.
     assert worth.realised.product.mid == pytest.approx(40_000 * (1 - (100 - now) / (100 - was)))
     assert late.products[0].today.results == 100
+
+
+def test_drying_a_wet_product_further_is_not_shown_as_a_mere_loss(tmp_path):
+    before, after = history(100, mean=11.6), history(100, seed=1, mean=10.6, spread=0.3, first=100)
+    prices = {"throughput": 5, "hours": 8000, "price": 200}
+    with plant(tmp_path, exact_frame()) as site:
+        data = [before[0], after[0]], before[1] + after[1]
+        worth = site.worth("north", *data, commissioned=moment(START + 100 * HOUR, "UTC"), prices=prices)
+    was_wet = np.mean([result.value > 11.6 for result in before[1]])
+    assert worth.realised.off_spec.mid == pytest.approx(40_000 * was_wet)
+    assert worth.realised.money.mid < 0
+    assert re.fullmatch(r"Since 8 March 2024, Oats has left .* drier .* instead of [\d.]+\s%\.", headline(worth))
+    assert "is worth about" in headline(priced(worth, replace(worth.prices, off_spec_cost=25.0)))
 
 
 def test_lab_results_from_before_the_readings_count_for_the_comparison(tmp_path):
