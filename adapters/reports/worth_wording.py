@@ -67,7 +67,8 @@ class ProductWords:
                 f"to sell, but steering by the estimate could keep a further {percent(found.avoided.mid)} of it "
                 f"({percent_range(found.avoided)}) within specification"
             )
-        return f"No gain is claimed for {self.name}: {self._why_no_claim()}" + (
+        further = "further " if product.commissioning and product.commissioning.wetter else ""
+        return f"No {further}gain is claimed for {self.name}: {self._why_no_claim()}" + (
             f" (its error is {self.difference(error.estimate)}, against {self.difference(error.lab_alone)})"
             if error and product.claim == "no_better"
             else ""
@@ -156,7 +157,7 @@ class ProductWords:
             if size is None:
                 return NOTHING
             low, mid, high = (f"{100 * end:+z.1f}" for end in (size.size.low, size.size.mid, size.size.high))
-            return f"{mid}{_SPACE}points ({low} to {high}{_SPACE}points)"
+            return f"{mid} ({low} to {high}){_SPACE}% of {self.counted}"
 
         rows = [
             row(
@@ -237,7 +238,8 @@ def scope(worth: Worth) -> str:
     """Say which data the findings are from."""
     results = sum(product.today.results for product in worth.products if product.today)
     return (
-        f"{day(worth.start)} to {day(worth.end)}: {counted(results, 'lab result')} in {worth.running_hours:,.0f} "
+        f"{'“Today” is ' if worth.commissioned else ''}{day(worth.start)} to {day(worth.end)}: "
+        f"{counted(results, 'lab result')} in {worth.running_hours:,.0f} "
         f"running hours, from {worth.source}. Moisture is in {worth.unit_words}"
         f"{', and a point is a percentage point of it' if worth.symbol == '%' else ''}."
     )
@@ -334,7 +336,7 @@ def assumptions(worth: Worth) -> Iterator[str]:
 
 def percent(fraction: float | None) -> str:
     """Write a share."""
-    return NOTHING if fraction is None else share(max(fraction, 0.0), 1.0).replace(" ", _SPACE)
+    return NOTHING if fraction is None else share(max(fraction, 0.0), 1.0).replace("100.0", "100").replace(" ", _SPACE)
 
 
 def percent_range(fractions: Range) -> str:

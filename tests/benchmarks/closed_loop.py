@@ -75,21 +75,23 @@ def pi(proportional, integral, target, clamp):
     return controller
 
 
-def advised(site):
+def advised(site, patience=None):
     """Return a controller that follows the advice of a live run under the site's present plan.
 
     The engine's results do not depend on how samples are cut into blocks. So unless rules size the moves, the samples
     are held back until advice is due, which gives the same moves in a fraction of the time.
+    Once there has been no `good` estimate for the time `patience`, the operator runs the plant until there is one.
     """
     plan = site.store.plan("drum")
     by_rules = any(rule.action and rule.action.size for rule in plan.stored.advice.rules)
 
     def controller(plant):
-        engine, waiting = Engine(site.store), []
+        engine, waiting, last_good = Engine(site.store), [], plant.time
         engine.advance(Start(dryer="drum", live=True, source="", software=""))
         engine.advance(PlanChange(plan=plan.key))
 
         def act(sample, acting):
+            nonlocal last_good
             waiting.append(sample)
             if len(waiting) % SAMPLES_A_POLL == 0 and (
                 by_rules or microseconds(sample.time) >= engine.state.advice.due
@@ -98,6 +100,9 @@ def advised(site):
                 events = [event for entry in log for event in engine.advance(entry).events]
                 follow(plant, events if acting else ())
                 waiting.clear()
+                if patience and acting:
+                    last_good = last_good if engine.state.advice.last.faults else sample.time
+                    plant.operator = sample.time - last_good > patience
 
         return act
 

@@ -4,12 +4,14 @@
 
 For each history, run by the simulated operator on lab results alone: train, and predict. Then run unseen weeks twice,
 with the same feed, weather and faults: under the operator, and on live advice that aims where the prediction says.
+As the page assumes, the dryer is run as before when there is no estimate to trust: the operator steps in after 2 h.
 The loop's saving is measured on the simulator's truth, at the operator's share of time too wet. It exits with 1 if more
 savings lie outside their ranges than a 90 % range allows for, or a range is wider than twice its best guess.
 """
 
 import argparse
 import sys
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,6 +25,7 @@ from tests.benchmarks.closed_loop import LIMITS, advised, operator, samples_unde
 from tests.engine.inference.advice.closed_loop import trained_site
 
 WET_LIMIT = LIMITS[1]
+PATIENCE = timedelta(hours=2)  # one lab interval
 PRICES = {"throughput": 4.7, "hours": 8000}  # t/h; the efficiency is left to the page's own assumption
 TONNES = PRICES["throughput"] * PRICES["hours"]
 
@@ -58,7 +61,9 @@ def trial(seed, history_days, weeks):
             if product.claim != "wetter":
                 return (seed, product.claim), False, np.inf
             aim_advice(site, product.potential.aim)
-            (before, heat_before), (after, heat_after) = (truths(way, unseen, 7) for way in (operator, advised(site)))
+            (before, heat_before), (after, heat_after) = (
+                truths(way, unseen, 7) for way in (operator, advised(site, PATIENCE))
+            )
     risk_before, risk_after = (np.mean(moisture > WET_LIMIT) for moisture in (before, after))
     moved = after.mean() - before.mean()
     # The loop's risk is not exactly the operator's, so take off or add what would make it so.

@@ -15,9 +15,9 @@ from dryframe.ontology.measure import Conversion
 
 MIN_RESULTS = 30
 MIN_INDEPENDENT_RESULTS = 10
-# How old the estimate is that has acted on the product, in response times. No controller does better than one
-# (Harris's minimum-variance bound), and one that waits for each move to act before the next does no worse than two.
-DELAYS = (1.0, 1.25, 1.5, 1.75, 2.0)
+# How old the estimate is that has acted on the product, in response times. A response time is a dead time and a
+# lag. A quick controller makes up for some of the lag, and one that waits for each move to act takes up to two.
+DELAYS = (0.75, 1.0, 1.25, 1.5, 2.0)
 _LONGEST_INTERVAL = 2.0  # that one result stands for, in usual intervals
 _FENCE = 5.0  # times the distance from the median that one result in ten exceeds
 

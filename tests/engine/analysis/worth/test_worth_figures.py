@@ -45,7 +45,7 @@ def judged(seen, low=None, high=11.645, **more):
 def test_the_shift_is_that_of_minimum_variance_control():
     product = judged(observed(3000, mean=60.0), high=61.645, lab_error=0.0)
     # What an autoregression adds in d steps has the variance 1 − exp(−2d / memory).
-    slow, usual, quick = (1.645 * (1 - np.sqrt(1 - np.exp(-2 * delay * RESPONSE / 12))) for delay in (2, 1.5, 1))
+    slow, usual, quick = (1.645 * (1 - np.sqrt(1 - np.exp(-2 * delay * RESPONSE / 12))) for delay in (2, 1.25, 0.75))
     shift = product.potential.shift
     assert product.claim == "wetter"
     assert (shift.low, shift.mid, shift.high) == pytest.approx((slow, usual, quick), abs=0.09)
@@ -82,20 +82,20 @@ def test_nothing_is_claimed_without_grounds(claim, seen, more):
 
 def test_a_wide_margin_is_not_credited_to_the_estimate():
     found = judged(observed(3000, mean=60.0), high=70.0).potential
-    assert found.shift.high < norm.ppf(0.99) * (1 - np.sqrt(1 - np.exp(-2 * RESPONSE / 12))) + 0.15
+    assert found.shift.high < norm.ppf(0.99) * (1 - np.sqrt(1 - np.exp(-1.5 * RESPONSE / 12))) + 0.15
     assert found.without_estimate == pytest.approx(10 - norm.ppf(0.99), abs=0.2)
 
 
 def test_what_the_lab_alone_would_show_is_not_credited_to_the_estimate():
     found = judged(observed(3000, mean=60.0, memory=200), high=61.645).potential
-    by_lab, by_estimate = (np.sqrt(1 - np.exp(-2 * steps / 200)) for steps in (STEPS_A_RESULT, 1.5 * RESPONSE))
+    by_lab, by_estimate = (np.sqrt(1 - np.exp(-2 * steps / 200)) for steps in (STEPS_A_RESULT, 1.25 * RESPONSE))
     assert found.shift.mid == pytest.approx(1.645 * (by_lab - by_estimate), abs=0.12)
 
 
 @pytest.mark.parametrize("limit", [10.5, 9.0])
 def test_a_product_that_is_too_wet_gains_no_water(limit):
     product = judged(observed(3000), high=limit)
-    found, spread = product.potential, np.sqrt(1 - np.exp(-3 * RESPONSE / 12))
+    found, spread = product.potential, np.sqrt(1 - np.exp(-2.5 * RESPONSE / 12))
     assert (product.claim, found.shift, found.extra_product) == ("less_off_spec", None, None)
     assert found.aim == pytest.approx(limit - 1.645 * spread, abs=0.08)
     assert found.avoided.mid == pytest.approx(norm.sf(1.645 * spread) - 0.05, abs=0.015)
