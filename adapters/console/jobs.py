@@ -69,6 +69,10 @@ class Jobs:
         """Return a person's jobs whose outcome they have not fetched."""
         return [job for job in self._jobs.values() if job.by == by and not job.seen]
 
+    def running(self, by: str) -> list[Job]:
+        """Return a person's jobs that have not ended."""
+        return [job for job in self.unseen(by) if not job.task.done()]
+
     async def close(self) -> None:
         """Cancel every job, and wait for them to end."""
         tasks = [job.task for job in self._jobs.values()]

@@ -34,6 +34,7 @@ class Axis:
     ends: tuple[float, float] | None = None  # by default, a little beyond the data
     timezone: str | None = None
     cuts: Sequence[tuple[int, int]] = ()  # times that take up no room, in order
+    labelled: bool = True  # false for the x axis of a chart that lies under another with the same one
 
 
 class AxisTick(NamedTuple):
@@ -68,6 +69,11 @@ class Scale:
         length = self.high - self.low - sum(end - start for start, end in self._cuts)
         shares: Floats = (values - self.low - left_out) / length
         return shares
+
+    def knots(self) -> tuple[Floats, Floats]:
+        """Return the shares and the values between which the axis is straight, for finding the value at a place."""
+        values = np.array([self.low, *(end for cut in self._cuts for end in cut), self.high], float)
+        return self.share(values), values
 
     def ticks(self, most: int = _MOST_X_TICKS) -> list[AxisTick]:
         """Return ticks at round numbers or at round times of the plant's clock, with at most `most` steps between."""

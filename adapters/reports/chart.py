@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from dryframe.adapters.reports.axes import Axis, AxisTick, Scale
 from dryframe.kb.entries import Floats, Mask, Times
 
-Tone = Literal["normal", "measured", "muted", "uncertain", "bad"]
+Tone = Literal["normal", "measured", "muted", "chosen", "uncertain", "bad"]
 Stroke = Literal["solid", "dashed", "dotted"]
 Shape = Literal["dot", "diamond", "triangle", "pointer", "square", "cross"]
 
@@ -25,6 +25,7 @@ MAX_POINTS = 4000  # of a line; see `peak_rows`
 _WIDTH = 1000  # of the coordinates in which paths are written, before they are stretched
 _CHARACTER = 7.2  # px, about, for leaving room for labels
 _LANE = 17  # px
+_TIMELINE_ROW = 30  # px
 _MANY = 60  # points of a layer, from which they are drawn small
 _LONGEST_LABEL = 26  # characters
 _SHAPES: dict[Shape, str] = {
@@ -237,6 +238,29 @@ class Hotspots(ChartLayer):
         return f'<g class="hotspots">{"".join(columns)}</g>' if columns else ""
 
 
+@dataclass(frozen=True)
+class Shading(ChartLayer):
+    """Periods from each of `starts` to its end: pale over the chart's whole height, or as a `strip` along its foot.
+
+    Even the shortest is visible.
+    """
+
+    starts: ArrayLike
+    ends: ArrayLike
+    strip: bool = False
+
+    def _svg(self, area: _Area) -> str:
+        top = area.height - 4 if self.strip else 0
+        path = _boxes(area, self.starts, self.ends, top, area.height)
+        return area.stretched(path, self._classes()) if path else ""
+
+    def _key(self) -> str:
+        return f'<path class="{self._classes()}" d="{"M-9,2h18v3h-18z" if self.strip else "M-9-5h18v10h-18z"}"/>'
+
+    def _classes(self) -> str:
+        return f"{'envelope' if self.strip else 'band shading'} {self.tone}"
+
+
 class Lane(NamedTuple):
     """A named strip under a chart, which shows when a state held: from each of `starts` to its end."""
 
@@ -244,6 +268,35 @@ class Lane(NamedTuple):
     starts: ArrayLike
     ends: ArrayLike
     tone: Tone
+    labels: Sequence[str] = ()  # in a `Timeline`, one for each period
+
+
+@dataclass(frozen=True)
+class Timeline(ChartLayer):
+    """Lanes that fill a chart of `height`, each under its name. A period's label is written on it where that fits."""
+
+    lanes: Sequence[Lane]
+
+    @property
+    def height(self) -> int:
+        """The height that its chart needs, in pixels."""
+        return _TIMELINE_ROW * len(self.lanes) + 5
+
+    def _svg(self, area: _Area) -> str:
+        parts = []
+        for number, lane in enumerate(self.lanes):
+            top = _TIMELINE_ROW * number + 17
+            parts.append(f'<text class="label" x="4" y="{top - 3}">{escape(lane.name)}</text>')
+            if not lane.labels:
+                boxes = _boxes(area, lane.starts, lane.ends, top + 2, top + 11)
+                parts.append(area.stretched(boxes, f"envelope {lane.tone}"))
+            lefts, rights = (area.percent(times).clip(0, 100).tolist() for times in (lane.starts, lane.ends))
+            for left, right, label in zip(lefts, rights, lane.labels, strict=False):
+                box = f'x="{left:.2f}%" width="{max(right - left, 0.1):.2f}%" y="{top}" height="14"'
+                words = f'<text x="3" y="11">{escape(label)}</text>' if right - left > 1.2 * len(label) else ""
+                bar = f'<title>{escape(label)}</title><rect class="{lane.tone}" width="100%" height="14"/>'
+                parts.append(f'<svg class="period" {box}>{bar}{words}</svg>')
+        return "".join(parts)
 
 
 def draw(
@@ -255,26 +308,30 @@ def draw(
     height: int = 280,
     lanes: Sequence[Lane] = (),
     message: str = "",
+    margin: int | None = None,
 ) -> Markup:
     """Return a chart as HTML, with the later layers on top. All the text that it is given stays text.
 
     `description` names the chart for those who cannot see it, who are also told the range of each named layer.
     `height` is that of the plotting area, in pixels. `message` is written across it, such as why it is empty.
+    Charts under one another line up if they are given one `margin`, the pixels left of the plotting area.
     """
     xs, ys = (np.concatenate([[], *(np.ravel(layer._extent()[side]) for layer in layers)]) for side in (0, 1))
     area = _Area(Scale(x, xs), Scale(y, ys), height)
-    x_ticks, y_ticks = area.x.ticks(), area.y.ticks(max(3, height // 40))
+    x_ticks, y_ticks = area.x.ticks(), area.y.ticks(max(5, height // 40))
     drawn = [(layer, svg) for layer in layers if (svg := layer._svg(area))]
     named = [layer for layer, _ in drawn if layer.name]
 
-    below = height + 24 + (14 if any(tick.date for tick in x_ticks) else 0)
+    if not x.labelled:
+        x_ticks = [tick._replace(label="", date="") for tick in x_ticks]
+    below = height + (24 if x.labelled else 4) + (14 if any(tick.date for tick in x_ticks) else 0)
     parts = [*_grid(area, x_ticks, y_ticks), *(svg for _, svg in drawn), *_lanes(area, lanes, below)]
     if message:
         parts.append(f'<text class="message" x="50%" y="{height // 2}" text-anchor="middle">{escape(message)}</text>')
 
     left_labels = [tick.label for tick in y_ticks] + [lane.name for lane in lanes]
     left_labels += [_shortened(label) for layer in layers if isinstance(layer, Bars) for label in layer.labels]
-    margin = max(34, 12 + round(_CHARACTER * max(map(len, left_labels), default=0)))
+    margin = margin or max(34, 12 + round(_CHARACTER * max(map(len, left_labels), default=0)))
     keys = "".join(
         f'<li><svg width="22" height="12" viewBox="-11 -6 22 12">{layer._key()}</svg>{escape(layer.name)}</li>'
         for layer in named
@@ -341,6 +398,15 @@ def _lanes(area: _Area, lanes: Sequence[Lane], top: int) -> Iterator[str]:
         yield f'<line class="grid" x2="100%" y1="{down}" y2="{down}"/>{_left_label(lane.name, down)}'
         for start, end in zip(area.percent(lane.starts).tolist(), area.percent(lane.ends).tolist(), strict=True):
             yield f'<line class="lane {lane.tone}" x1="{start:.2f}%" x2="{end:.2f}%" y1="{down}" y2="{down}"/>'
+
+
+def _boxes(area: _Area, starts: ArrayLike, ends: ArrayLike, top: int, bottom: int) -> str:
+    """The path of the periods that are in view. Those that touch at the chart's resolution become one."""
+    lefts, rights = _WIDTH * area.x.share(starts), _WIDTH * area.x.share(ends)
+    seen = (rights > 0) & (lefts < _WIDTH)
+    lefts, rights = (edges[seen].clip(0, _WIDTH).astype(int) for edges in (np.floor(lefts), np.ceil(rights)))
+    depth = np.bincount(lefts, minlength=_WIDTH + 2) - np.bincount(np.maximum(rights, lefts + 1), minlength=_WIDTH + 2)
+    return "".join(f"M{run.start},{top}H{run.stop}V{bottom}H{run.start}z" for run in true_runs(depth.cumsum() > 0))
 
 
 def _left_label(words: str, down: float) -> str:

@@ -4,12 +4,21 @@ They are built from the console's templates and styles, so a file looks like the
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from markupsafe import Markup
 
 from dryframe.adapters.console.rendering import FOLDER, templates
-from dryframe.adapters.reports import evaluation_tables, findings, forecasts, tables, wording, worth_wording
+from dryframe.adapters.reports import (
+    evaluation_tables,
+    findings,
+    forecasts,
+    tables,
+    training_charts,
+    training_words,
+    wording,
+    worth_wording,
+)
 from dryframe.adapters.reports.evaluation_charts import charts_by_output
 from dryframe.adapters.reports.run_chart import output_chart
 from dryframe.adapters.reports.worth_chart import distribution_chart
@@ -17,6 +26,7 @@ from dryframe.engine.analysis.evaluation.result import EvaluationResult
 from dryframe.engine.analysis.forecast.forecast import Forecast
 from dryframe.engine.analysis.report.result import Report
 from dryframe.engine.analysis.worth.result import Worth
+from dryframe.engine.training.reports import TrainingReport
 
 _STYLES = ("static/page.css", "static/components.css", "static/chart.css", "auditor/static/report.css")
 
@@ -37,6 +47,26 @@ def evaluation_file(result: EvaluationResult) -> bytes:
     evaluation, charts = result.evaluation, charts_by_output(result)
     title = evaluation_tables.headline(evaluation)
     return _render("evaluation.html", title, evaluation=evaluation, charts=charts, tables=evaluation_tables)
+
+
+class DrawnTraining(NamedTuple):
+    """The parts of a training's result that the console and the file share."""
+
+    verdicts: Markup
+    body: Markup  # the charts and tables
+
+
+def draw_training(report: TrainingReport) -> DrawnTraining:
+    """Word a training's verdicts, and draw its charts and tables."""
+    parts = (templates.get_template(f"reports/training_{name}.html") for name in DrawnTraining._fields)
+    values = {"report": report, "words": training_words, "charts": training_charts}
+    return DrawnTraining(*(Markup(part.render(values)) for part in parts))
+
+
+def training_file(report: TrainingReport, drawn: DrawnTraining, simulated: bool = False) -> bytes:
+    """Render a training's result."""
+    styles = (*_STYLES, "engineer/static/training_result.css")
+    return _render("training.html", f"Training of {report.dryer}", simulated, styles, report=report, drawn=drawn)
 
 
 def forecast_file(forecast: Forecast, sentences: Sequence[str]) -> bytes:

@@ -50,6 +50,7 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
     symbol: str
     unit_words: str  # such as % wet basis
     timezone: str
+    frame: str | None = None  # the name of the attempt, for a static model
     material: str | None = None  # of a recurrent model, which is made for one
     fault: str | None = None  # why it is not adequate
     cautions: list[str] = []  # sentences on what weakens the evidence

@@ -29,6 +29,7 @@ class Attempt(msgspec.Struct, frozen=True):
     fault: str | None  # why it is not adequate
     verdict: str = ""  # of a main frame, in one sentence
     materials: dict[str, ValidationScores] = {}  # a main frame's scores on each, if there are several
+    fallback_of: str | None = None  # the name of a fallback's main frame
 
 
 class CandidateScore(msgspec.Struct, frozen=True):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ import click
 from dryframe.adapters.cli.base import (
     DATA,
     FAILED,
+    NEW_FILE,
     Command,
     TimeParameter,
     by_option,
@@ -25,6 +27,7 @@ from dryframe.adapters.cli.base import (
 from dryframe.adapters.cli.commands.releases import change_lines
 from dryframe.adapters.cli.display import print_result, progress, table
 from dryframe.adapters.files.options import file_options
+from dryframe.adapters.files.whole_file import whole_file
 
 if TYPE_CHECKING:
     from dryframe.adapters.files import Options
@@ -88,6 +91,7 @@ def _list_option(*names: str, text: str) -> Callable[[Command], Command]:
 @click.option(
     "--kind", type=click.Choice(["pure", "hybrid", "textbook"]), help="Of recurrent frame. Default: the best."
 )
+@click.option("--report", "page", type=NEW_FILE, help="Write the verdict and its charts to this HTML file.")
 @file_options
 @by_option
 @reason_option
@@ -103,6 +107,7 @@ def train(
     lowers: tuple[str, ...],
     recurrent: bool,
     kind: str | None,
+    page: Path | None,
     options: Options,
     as_json: bool,
     **request: Any,
@@ -125,10 +130,17 @@ def train(
         other = read_data_files(site, name, list(histories), list(labs), options, request["start"], request["end"])
         others[name] = other.history or (), other.lab_results
         notes += [f"{name}: {note}" for note in other.notes]
-    with progress("Training") as advance:
+    inputs = (*history, *lab, *(file for _, *files in other_files for file in files))
+    with ExitStack() as stack:
+        file = stack.enter_context(whole_file(page, keep=inputs)) if page else None
+        advance = stack.enter_context(progress("Training"))
         learn = partial(site.train_recurrent, kind=kind) if recurrent else partial(site.train, others=others)
         training = learn(dryer, data.history, data.lab_results, effects=effects, progress=advance, **request)
-    training.notes[:0] = notes
+        training.notes[:0] = notes
+        if file:
+            from dryframe.adapters.reports.page import draw_training, training_file
+
+            file.write(training_file(training, draw_training(training)))
     to_lines: Callable[[Any], Iterator[str]] = recurrent_lines if recurrent else training_lines
     print_result(training, as_json, to_lines)
     recipe_failed = request["recipe"] and any(attempt.fault for attempt in training.attempts)

@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 from markupsafe import Markup
 
-from dryframe.adapters.console.engineer.uploads import DataFileSet, refusals_reworded, reworded
+from dryframe.adapters.console.engineer import left_out
+from dryframe.adapters.console.engineer.uploads import DataFileSet, in_use, refusals_reworded, reworded
 from dryframe.adapters.reports.evaluation_charts import charts_by_output, residuals_chart
+from dryframe.adapters.reports.page import DrawnTraining, draw_training
 from dryframe.engine import Site
 from dryframe.engine.analysis.evaluation.judgement import Judgement
 from dryframe.engine.analysis.evaluation.result import Evaluation, EvaluationResult
@@ -19,11 +22,16 @@ from dryframe.engine.analysis.evaluation.side_by_side import ReleaseComparison
 from dryframe.engine.analysis.site_check import lab_findings
 from dryframe.engine.knowledge.life_cycle import ServiceChange
 from dryframe.engine.knowledge.registration import RegistrationReceipt
+from dryframe.engine.knowledge.releases import ReleaseListing
 from dryframe.engine.times import moment
+from dryframe.engine.training.adaptation.job import Adaptation
+from dryframe.engine.training.kept_reports import latest_report, release_report
+from dryframe.engine.training.reports import TrainingReport
 from dryframe.kb.entries import LabResult
 from dryframe.kb.registry.documents import registrables
 from dryframe.kb.schema import yaml_text
 from dryframe.kb.schema.forms import plain
+from dryframe.ontology.refusal import Refused
 
 Progress = Callable[[int, int, str], None]
 
@@ -38,16 +46,33 @@ class FileSummary(NamedTuple):
     results: dict[str, int]  # by signal or output
     notes: list[str]
     warnings: list[str]
+    products: Sequence[str] = ()  # known once the history is surveyed
 
 
 class RegisteredFrames(NamedTuple):
-    """What a registration, a training or an adaptation gave."""
+    """What a registration gave."""
 
     receipts: list[RegistrationReceipt]
     releases: dict[str, str]  # the title of each that they make up, by id
     rehearsable: list[RegistrationReceipt]  # the main frames among them that give estimates on some dryer
-    outcome: Any = None
-    summary: FileSummary | None = None
+
+
+class TrainingResult(NamedTuple):
+    """A kept training, drawn."""
+
+    dryer: str
+    by: str
+    time: datetime
+    release: ReleaseListing | None  # as it stands now
+    report: TrainingReport
+    drawn: DrawnTraining
+
+
+class AdaptedFrames(NamedTuple):
+    """What an adaptation gave, with its charts and tables."""
+
+    outcome: Adaptation
+    drawn: DrawnTraining
 
 
 class ChartedEvaluation(NamedTuple):
@@ -58,7 +83,9 @@ class ChartedEvaluation(NamedTuple):
     summary: FileSummary | None = None
 
 
-class _FileContents(NamedTuple):
+class FileContents(NamedTuple):
+    """A history and its lab results, as read from files."""
+
     history: Any = None
     lab: Sequence[LabResult] = ()
     summary: FileSummary | None = None
@@ -76,29 +103,54 @@ def as_yaml(site: Site, reference: str) -> str:
 
 
 @refusals_reworded()
-def summarise(site: Site, dryer: str, files: DataFileSet, progress: Progress) -> FileSummary | None:
-    """Read the files, and say what they hold."""
-    return _read(site, dryer, files, progress).summary
+def train(site: Site, dryers: list[str], request: dict[str, Any], progress: Progress) -> None:
+    """Train the dryers together on their kept files, less the periods left out. A `kind` asks for recurrent frames."""
+    folder, (dryer, *others) = site.store.folder, dryers
+    if others and "kind" in request:
+        raise Refused("Only soft sensors learn from several dryers: train drying curves for each dryer on its own.")
+    periods = [period for name in dryers for period in left_out.periods(folder, name)]
+    zone = site.plan(dryer).timezone
+    request = request | {"exclude": [[moment(time, zone) for time in period] for period in sorted(set(periods))]}
+    with ExitStack() as stack:
+        data = {name: _read_kept(site, name, stack, progress)[:2] for name in dryers}
+        learn = (
+            site.train_recurrent
+            if "kind" in request
+            else partial(site.train, others={name: data[name] for name in others})
+        )
+        learn(dryer, *data[dryer], progress=_stage(progress, "fitting"), **request)
+
+
+def training_result(site: Site, dryer: str, release: str) -> TrainingResult | None:
+    """Draw the kept report of the training that made a `release`, or else of a dryer's latest."""
+    folder, listings = site.store.folder, {listing.id: listing for listing in site.releases()}
+    if release:
+        frames = {frame.id for frame in listings[release].frames} if release in listings else set()
+        kept = release_report(folder, release, frames)
+    else:
+        kept = latest_report(folder, dryer)
+    if kept is None:
+        return None
+    report = kept.report
+    report.notes[:] = map(reworded, report.notes)
+    made = {receipt.id for receipt in report.frames}
+    listing = listings.get(report.frames[0].release) if made else None
+    listing = listing if listing and any(frame.id in made for frame in listing.frames) else None
+    time = moment(kept.time, report.diagnoses[0].timezone if report.diagnoses else "UTC")
+    return TrainingResult(report.dryer, kept.by, time, listing, report, draw_training(report))
 
 
 @refusals_reworded()
-def train(site: Site, dryer: str, files: DataFileSet, request: dict[str, Any], progress: Progress) -> RegisteredFrames:
-    """Train frames on the files: recurrent ones if `request` has a `kind`."""
-    contents = _read(site, dryer, files, progress)
-    learn = site.train_recurrent if "kind" in request else site.train
-    outcome = learn(dryer, contents.history, contents.lab, progress=_stage(progress, "fitting"), **request)
+def adapt(site: Site, dryer: str, earlier: bool, request: dict[str, Any], progress: Progress) -> AdaptedFrames:
+    """Retrain the serving frames from the journal and, if `earlier`, from the kept files less the periods left out."""
+    with ExitStack() as stack:
+        history, lab, _ = _read_kept(site, dryer, stack, progress) if earlier else FileContents((), ())
+        periods = left_out.periods(site.store.folder, dryer) if earlier else []
+        blocks = (part for block in history for part in left_out.outside(block, periods))
+        lab = [result for result in lab if not any(start <= result.time < end for start, end in periods)]
+        outcome = site.adapt(dryer, blocks, lab, progress=_stage(progress, "fitting"), **request)
     outcome.notes[:] = map(reworded, outcome.notes)
-    return _registered(site, outcome.change, outcome, contents.summary)
-
-
-@refusals_reworded()
-def adapt(
-    site: Site, dryer: str, files: DataFileSet | None, request: dict[str, Any], progress: Progress
-) -> RegisteredFrames:
-    """Retrain the serving frames from the journal, and from the files if there are any."""
-    contents = _read(site, dryer, files, progress)
-    outcome = site.adapt(dryer, contents.history or (), contents.lab, progress=_stage(progress, "fitting"), **request)
-    return _registered(site, outcome.change, outcome, contents.summary)
+    return AdaptedFrames(outcome, draw_training(outcome.as_training()))
 
 
 @refusals_reworded()
@@ -106,15 +158,22 @@ def evaluate(
     site: Site, dryer: str, files: DataFileSet | None, reference: str, request: dict[str, Any], progress: Progress
 ) -> ChartedEvaluation:
     """Evaluate on the files, or else on the journal. The frame is looked up here, so no text is taken as a path."""
-    contents, frame = _read(site, dryer, files, progress), site.show(reference) if reference else None
+    contents = read_files(site, dryer, files, progress) if files else FileContents()
+    frame = site.show(reference) if reference else None
     request = request | {"frame": frame, "source": files.source() if files else "", "importance": bool(files)}
     result = site.evaluate(dryer, contents.history, contents.lab, progress=_stage(progress, "estimating"), **request)
     return _charted(result)._replace(summary=contents.summary)
 
 
-def compare(
-    site: Site, dryer: str, _: None, pair: list[str], request: dict[str, Any], progress: Progress
-) -> ReleaseComparison:
+def evaluate_on_kept(
+    site: Site, dryer: str, reference: str, request: dict[str, Any], progress: Progress
+) -> ChartedEvaluation:
+    """Evaluate on the dryer's kept files."""
+    with in_use(site.store.folder, dryer) as files:
+        return evaluate(site, dryer, files, reference, request, progress)
+
+
+def compare(site: Site, dryer: str, pair: list[str], request: dict[str, Any], progress: Progress) -> ReleaseComparison:
     """Score two releases on the journal."""
     return site.compare(dryer, pair[0], pair[1], progress=_stage(progress, "estimating"), **request)
 
@@ -132,22 +191,26 @@ def live_score(site: Site, reference: str, dryer: str) -> list[tuple[Judgement, 
     return [(score, residuals_chart(score, curves, zone) if score.estimate else None) for score, curves in scored]
 
 
-def _registered(
-    site: Site, change: ServiceChange | None, outcome: msgspec.Struct | None = None, summary: Any = None
-) -> RegisteredFrames:
-    receipts, releases = (change.frames, change.releases) if change else ([], {})
+def _registered(site: Site, change: ServiceChange) -> RegisteredFrames:
+    receipts, releases = change.frames, change.releases
     mains = {frame.id for frame in site.frames() if not frame.fallback_of and not frame.sizes_moves}
     rehearsable = [receipt for receipt in receipts if receipt.id in mains and receipt.dryers]
-    return RegisteredFrames(receipts, releases, rehearsable, outcome, summary)
+    return RegisteredFrames(receipts, releases, rehearsable)
 
 
 def _charted(result: EvaluationResult) -> ChartedEvaluation:
     return ChartedEvaluation(result.evaluation, charts_by_output(result))
 
 
-def _read(site: Site, dryer: str, files: DataFileSet | None, progress: Progress) -> _FileContents:
-    if files is None:
-        return _FileContents()
+def _read_kept(site: Site, dryer: str, stack: ExitStack, progress: Progress) -> FileContents:
+    files = stack.enter_context(in_use(site.store.folder, dryer))
+    if not files.lab:
+        raise Refused(f"There are no lab results for {dryer} to learn from: add a lab file to its history.")
+    return read_files(site, dryer, files, progress)
+
+
+def read_files(site: Site, dryer: str, files: DataFileSet, progress: Progress) -> FileContents:
+    """Read a dryer's files, and sum up what they hold."""
     progress(0, 1, "reading the files")
     history, lab = files.read(plan := site.plan(dryer))
     results, notes = (lab.results, lab.notes) if lab else ([], [])
@@ -158,7 +221,7 @@ def _read(site: Site, dryer: str, files: DataFileSet | None, progress: Progress)
     summary = FileSummary(
         files.source(), history.samples, start, end, Counter(result.name for result in results), messages, warnings
     )
-    return _FileContents(history, results, summary)
+    return FileContents(history, results, summary)
 
 
 def _stage(progress: Progress, stage: str) -> Callable[[int, int], None]:

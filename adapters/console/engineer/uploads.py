@@ -24,13 +24,13 @@ from dryframe.adapters.files.options import OPTIONS, options_of
 from dryframe.adapters.files.whole_file import whole_file
 from dryframe.kb.plan.stored import Plan
 from dryframe.kb.private_files import create_private
-from dryframe.kb.schema.forms import Name, checked
+from dryframe.kb.schema.forms import Name, checked, duration
 from dryframe.ontology.refusal import Refused
 
 MAX_UPLOAD_BYTES = 2**30  # of one form's files together
 _MAX_NAME_LENGTH = 60  # characters, which any file system takes
 _MANIFEST = "kept.json"
-_FLAG = re.compile(f"--({'|'.join((*OPTIONS, 'recurrent', 'output')).replace('_', '-')})\\b")
+_FLAG = re.compile(f"--({'|'.join((*OPTIONS, 'output', 'without')).replace('_', '-')})\\b")
 
 
 class DataFileSet(NamedTuple):
@@ -66,12 +66,17 @@ class _Manifest(msgspec.Struct):
     options: dict[str, Any]  # those that differ from their defaults
 
 
+def dryer_folder(site_folder: Path, dryer: str) -> Path:
+    """Return the folder of a dryer's kept files, which exists once any were kept."""
+    return site_folder / "uploads" / not_a_device(str(checked(dryer, Name, "The dryer's name")))
+
+
 def keep(site_folder: Path, dryer: str, files: DataFileSet) -> DataFileSet:
     """Keep a copy of the files and their options as the dryer's, in place of any before, and return the copy.
 
     If that fails, the earlier ones stay. To change only the options, pass the kept files with the new ones.
     """
-    home, name = _home(site_folder, dryer), token_hex(8)
+    home, name = dryer_folder(site_folder, dryer), token_hex(8)
     paths = [f"{number}/{path.name}" for number, path in enumerate((*files.history, *files.lab))]
     defaults = vars(Options())
     options = {
@@ -97,7 +102,7 @@ def keep(site_folder: Path, dryer: str, files: DataFileSet) -> DataFileSet:
 
 def kept(site_folder: Path, dryer: str) -> DataFileSet | None:
     """Return the dryer's kept files, if there are any. To read their contents, use `in_use`."""
-    home = _home(site_folder, dryer)
+    home = dryer_folder(site_folder, dryer)
     try:
         return _file_set(home, msgspec.json.decode((home / _MANIFEST).read_bytes(), type=_Manifest))
     except (FileNotFoundError, msgspec.DecodeError):  # a damaged manifest is mended by uploading again
@@ -107,7 +112,7 @@ def kept(site_folder: Path, dryer: str) -> DataFileSet | None:
 @contextmanager
 def in_use(site_folder: Path, dryer: str) -> Iterator[DataFileSet]:
     """Give the dryer's kept files, which stay readable in the block even if they are replaced or removed."""
-    home, files = _home(site_folder, dryer), None
+    home, files = dryer_folder(site_folder, dryer), None
     with ExitStack() as stack:
         if home.is_dir():
             with _tidied(home):
@@ -122,7 +127,7 @@ def in_use(site_folder: Path, dryer: str) -> Iterator[DataFileSet]:
 
 def discard(site_folder: Path, dryer: str) -> None:
     """Delete the dryer's kept files."""
-    if (home := _home(site_folder, dryer)).is_dir():
+    if (home := dryer_folder(site_folder, dryer)).is_dir():
         with _tidied(home):
             (home / _MANIFEST).unlink(missing_ok=True)
 
@@ -155,9 +160,21 @@ def reader_options(fields: dict[str, str]) -> Options:
         return options_of(given)
 
 
+def option_texts(options: Options) -> dict[str, str]:
+    """Write each of the reader's options as its field takes it."""
+    texts = {}
+    for name, details in OPTIONS.items():
+        value = getattr(options, name)
+        if details.get("multiple"):
+            texts[name] = "; ".join(part if isinstance(part, str) else "=".join(part) for part in value)
+        else:
+            texts[name] = "" if value is None else duration(value) if name == "hold" else str(value)
+    return texts
+
+
 def label(option: str) -> str:
-    """Return the label of a reader option's field."""
-    return re.sub("[_-]", " ", option).capitalize()
+    """Return the label of an option's field."""
+    return "Signals" if option == "without" else re.sub("[_-]", " ", option).capitalize()
 
 
 def reworded(sentence: str) -> str:
@@ -172,10 +189,6 @@ def refusals_reworded() -> Iterator[None]:
         yield
     except Refused as refusal:
         raise Refused(reworded(str(refusal))) from None
-
-
-def _home(site_folder: Path, dryer: str) -> Path:
-    return site_folder / "uploads" / not_a_device(str(checked(dryer, Name, "The dryer's name")))
 
 
 def _file_set(home: Path, manifest: _Manifest) -> DataFileSet:

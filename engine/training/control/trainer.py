@@ -4,6 +4,7 @@ It is linear, so that its weights are its gains, and fed the setpoints and distu
 time and a lag. A closed loop's history seldom supports more than that.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 
@@ -122,5 +123,6 @@ def _gain_notes(responses: list[IdentifiedResponse], control: ControlPlan) -> It
         else:
             verdict = "advice can say how far to move it"
         step = next(term.signal.symbol for term in response.terms if term.signal.name == setpoint.name)
-        rise, change = f"1 {step}".strip(), f"{gain[0]:+.2g} to {gain[1]:+.2g} {response.variable.symbol}".strip()
+        form = f"+z.{max(0, 1 - math.floor(math.log10(max(map(abs, gain)) or 1)))}f"  # two digits of the larger end
+        rise, change = f"1 {step}".strip(), f"{gain[0]:{form}} to {gain[1]:{form}} {response.variable.symbol}".strip()
         yield f"In this history, {rise} more {setpoint.name} changes {name} by {change}: {verdict}."

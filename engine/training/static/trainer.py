@@ -95,6 +95,7 @@ def diagnose(attempt: Attempt, dataset: Dataset, dryer: str, estimates: Floats) 
     lab = dataset.lab.where(history.dryer_of(dataset.lab.row) == dryer)
     return msgspec.structs.replace(
         diagnosis,
+        frame=attempt.name,
         error=scores.corrected,
         baselines={LAST_RESULT: scores.last_lab, constant_name(len(history.materials(lab.row))): scores.constant},
         held_out=held_out_in(history, lab.row, lab.time, lab.value, estimates),
@@ -143,7 +144,8 @@ class _DryerFrames:
     def add_fallback(self, model: CorrectedModel, omitted: list[str], used: list[str], fault: str | None) -> None:
         """Record the attempt at a fallback, and add the frame unless it has a `fault`."""
         name, output = _fallback_name(self.name, omitted, used), self._search.dataset.output.name
-        self._result.attempts.append(attempt := Attempt(name, output, omitted, self._scores(model.backtest), fault))
+        scores = self._scores(model.backtest)
+        self._result.attempts.append(attempt := Attempt(name, output, omitted, scores, fault, fallback_of=self.name))
         if not fault:
             self._add_frame(attempt, model, {"fallback_of": self.name})
 

@@ -63,7 +63,7 @@ def test_from_no_frame_to_a_trained_one_in_service_and_back(tmp_path, serve, tab
     site, clock = make_site(tmp_path / "site"), StillClock()
     clock.advance(400 * 30)
     page = tab.log_in(site, serve(site, clock).url, "engineer", name="<b>Ann</b>")
-    toast, outcome = page.locator("#toast"), page.locator("#outcome")
+    toast, outcome = page.locator("#toast"), page.locator("#rehearsal")
     tab.open("/frames")
     expect(page.get_by_text("No frame gives moisture of Oats on north")).to_be_visible()
     tab.check_page("frames-empty")
@@ -97,21 +97,23 @@ def test_from_no_frame_to_a_trained_one_in_service_and_back(tmp_path, serve, tab
     history, lab = exports()
     page.get_by_label("History files").set_input_files(history)
     page.get_by_label("Lab files").set_input_files(lab)
-    press(page, "Check the files")
+    press(page, "Show the data")
     expect(page.get_by_role("alert")).to_contain_text("“Date order”")
-    page.get_by_text("How to read them").click()
-    page.get_by_label("Date order").select_option("dmy")
-    page.get_by_text("How to read them").click()
+    files = page.get_by_role("region", name="files")
+    files.get_by_text("How to read them").click()
+    files.get_by_label("Date order").select_option("dmy")
+    press(page, "Show the data")
+    expect(files).to_contain_text("400 times, from 2024-03-04 08:00 to 2024-03-04 11:19")
+    expect(files).to_contain_text(re.compile("31 of moisture.*No column for c", re.S))
+    until(lambda: not list(uploads.glob("dryframe-upload-*")))
     press(page, "Train")
     expect(page.get_by_role("progressbar", name="Training north")).to_be_visible()
-    expect(outcome).to_contain_text("400 samples, from 2024-03-04 08:00 to 2024-03-04 11:19", timeout=120_000)
-    expect(outcome).to_contain_text(re.compile("31 of moisture.*No column for c", re.S))
-    until(lambda: not list(uploads.glob("dryframe-upload-*")))
+    expect(page.get_by_label("Verdict")).to_contain_text("Fit to use", timeout=120_000)
     press(page, "Rehearse")
     expect(outcome).to_contain_text(re.compile(r"Against 20 lab results, the RMSE goes from 1.00 % to 0.0\d+ %"))
     tab.check_page("trained")
     assert active(site) == {old}
-    decide(page, "Activate", "rehearsed", "Activate anyway", "#outcome")  # the other grains lose their frame
+    decide(page, "Activate", "rehearsed", "Activate anyway", ".next-step")  # the other grains lose their frame
     expect(toast).to_contain_text(re.compile("north, release 1, trained .*, is active"))
     tab.check_page("release")
     page.get_by_role("link", name="north-moisture", exact=True).click()
@@ -222,7 +224,7 @@ def test_other_roles_only_read_and_bad_forms_are_refused(site, serve, tab):
     assert yaml.safe_load(send("GET", "/frames/net/yaml").text())["layers"][0]["biases"] == [10.2]
     for route in (route for route in routing.router.routes if ".engineer." in route.endpoint.__module__):
         if not re.fullmatch(
-            r"/(frames|releases)/{reference}(/yaml|/score|/differences)?|/knowledge/changed", route.path
+            r"/(frames|releases)/{reference}(/yaml|/score|/differences|/training)?|/knowledge/changed", route.path
         ):
             assert send(*route.methods, re.sub("{.*}", "north", route.path)).json()["status"] == 403, route.path
 
@@ -236,9 +238,10 @@ def test_other_roles_only_read_and_bad_forms_are_refused(site, serve, tab):
         ("/changes/retire", {"of": "net", "reason": " "}, "Give a reason"),
         ("/knowledge/rehearse", {"frame": str(site.store.folder / "site.yaml")}, "Nothing called"),
         ("/knowledge/rehearse", {"start": "soon"}, "is not a time"),
-        ("/training/north/train", {"use": "a", "history": exports()[0]}, "Choose a file of lab results"),
-        ("/training/north/read", {"history": file("..", "\0\1\2")}, "file is not text"),
-        ("/training/north/read", {"history": exports()[0], "decimal": "dash"}, "one of point, comma"),
+        ("/training/north/train", {"use": "a"}, "No files are kept for north"),
+        ("/training/north/evaluate", {"history": exports()[0]}, "Choose a file of lab results"),
+        ("/training/north/files", {"history": file("..", "\0\1\2")}, "file is not text"),
+        ("/training/north/files", {"history": exports()[0], "decimal": "dash"}, "one of point, comma"),
         ("/changes/retire", {"of": "net", "reason": "old", "stamp": "0"}, "changed since this was previewed"),
     ):
         answer = send("POST", path, multipart=form).json()
@@ -256,18 +259,22 @@ def test_the_demo_needs_no_files_to_train_evaluate_and_adapt(tab):
         page.goto(demo.link)
         outcome = page.locator("#outcome")
         tab.open("/training?dryer=corn")
+        page.locator(".plot[data-drawn]").wait_for()
         press(page, "Evaluate")
         expect(outcome).to_contain_text("these scores flatter it", timeout=300_000)
         tab.check_page("demo-evaluated")
+        page.get_by_text("Options", exact=True).click()
         page.get_by_label("Method").select_option("recurrent:textbook")
         press(page, "Train")
         page.get_by_role("progressbar").wait_for()
         tab.open("/frames/corn-corn-moisture-kinetics/what-if")
         tab.check_page("demo-what-if")
         page.get_by_role("link", name="Training corn").click()
-        expect(outcome.get_by_role("row", name=re.compile("Chosen"))).to_contain_text("textbook", timeout=300_000)
+        page.get_by_text("The curves that were tried").first.click(timeout=300_000)
+        expect(page.get_by_role("row", name=re.compile("Chosen"))).to_contain_text("textbook")
         tab.check_page("demo-recurrent")
         tab.open("/training?dryer=drum")
+        page.locator(".plot[data-drawn]").wait_for()
         press(page, "Adapt")
         tab.check_page("demo-progress")
         page.get_by_role("link", name="To the shadow").click(timeout=300_000)

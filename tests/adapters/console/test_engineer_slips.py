@@ -26,7 +26,9 @@ def test_an_edited_threshold_reaches_the_operator_and_a_lab_file_of_another_year
     warning = page.get_by_text("2 of 2 lab results were sampled when there are no readings")
     for year, warnings in ((2023, 1), (2024, 0)):
         lab = f"time,moisture\n{year}-03-04 08:10,13\n{year}-03-04 08:20,13.2\n"
+        if not warnings:
+            page.get_by_text("Replace the files").click()
         page.get_by_label("Lab files").set_input_files(file(f"{year}.csv", lab))
-        press(page, "Check the files")
+        press(page, "Show the data")
         expect(page.get_by_text(f"history.csv, {year}.csv")).to_be_visible()
         expect(warning).to_have_count(warnings)
