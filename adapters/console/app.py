@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dryframe.adapters.console import routing
 from dryframe.adapters.console.jobs import Jobs
+from dryframe.adapters.console.plain_words import plain
 from dryframe.adapters.console.rendering import FOLDER, ROOT, SECTIONS, url
 from dryframe.adapters.console.sessions import LoginSessions, is_from_script
 from dryframe.adapters.http.bodies import JsonResponse
@@ -85,6 +86,7 @@ async def _handle_error(request: Request, error: Exception) -> Response:
     elif isinstance(error, HTTPException) and is_unknown_route(error):
         error.detail = "The console has no such page."
     status, message = status_and_message(error)
+    message = plain(message)
     if is_from_script(request):
         return JsonResponse({"refused": message, "status": status})
     if status == 401:

@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 
 from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 
+from dryframe.adapters.console.plain_words import class_words, frame_names, plain, sentence
 from dryframe.kb import VERSION
 
 ROOT = "/console"
@@ -35,18 +36,38 @@ def number(value: float | None, digits: int = 4) -> str:
     return f"{value:.0f}" if 10**digits - 1 <= abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
-def amount(value: float | None, spelling: str | None = "", error: float | None = None, sign: str = "") -> str:
+def decimals(value: float, digits: int) -> int:
+    """Return how many decimals give a number so many significant digits."""
+    return max(0, digits - 1 - int(f"{value:.{digits - 1}e}".partition("e")[2])) if value else 0
+
+
+def amount(
+    value: float | None, spelling: str | None = "", error: float | None = None, sign: str = "", places: int | None = None
+) -> str:
     """Write a number with the digits that it deserves, and its unit's symbol: 30.0974 m3/h gives `30.1 m³/h`.
 
     That is three significant digits or, given the number's `error`, as many decimals as give the error two. No digit
-    before the point is dropped. With `sign="+"`, a positive number has its sign too.
+    before the point is dropped. With `sign="+"`, a positive number has its sign too. `places` fixes the decimals.
     """
     if value is None or not math.isfinite(value):
         return NOTHING
-    scale, digits = (error, 2) if error and math.isfinite(error) else (value, 3)
-    decimals = max(0, digits - 1 - int(f"{scale:.{digits - 1}e}".partition("e")[2])) if scale else 0
-    written = f"{value:{sign}z.{decimals}f}" if decimals < 10 and abs(value) < 1e15 else f"{value:{sign}z.3g}"
+    if places is None:
+        places = decimals(error, 2) if error and math.isfinite(error) else decimals(value, 3)
+    written = f"{value:{sign}z.{places}f}" if places < 10 and abs(value) < 1e15 else f"{value:{sign}z.3g}"
     return f"{written}\N{NO-BREAK SPACE}{unit(spelling)}".rstrip()
+
+
+def stated(value: float | None, spelling: str | None = "", digits: int = 4) -> str:
+    """Write a reading, a limit or a lab result with its unit. Unlike `amount`, it adds no zeros: 13 stays `13 %`."""
+    written = number(value, digits)
+    return written if written == NOTHING else f"{written}\N{NO-BREAK SPACE}{unit(spelling)}".rstrip()
+
+
+def span(ends: tuple[float, float], spelling: str | None = "") -> str:
+    """Write a range with its unit, in as many decimals as give its width three digits."""
+    width = abs(ends[1] - ends[0])
+    low, high = (round(end, decimals(width, 3)) + 0.0 if 0 < width < math.inf else end for end in ends)
+    return f"{number(low, 6)} to {stated(high, spelling, 6)}"
 
 
 def when(time: datetime | None, pattern: str = "%Y-%m-%d %H:%M:%S") -> str:
@@ -104,4 +125,6 @@ templates = Environment(
 )
 templates.globals |= {"url": url, "static": lambda name: url(f"/static/{name}", v=VERSION), "version": VERSION}
 templates.filters |= {"amount": amount, "number": number, "when": when, "unit": unit, "basis": basis}
+templates.filters |= {"stated": stated, "span": span}
+templates.filters |= {"plain": plain, "frame_names": frame_names, "sentence": sentence, "class_words": class_words}
 templates.filters["json"] = lambda value: json.dumps(value, allow_nan=False, separators=(",", ":"))  # then escaped

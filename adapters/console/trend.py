@@ -58,5 +58,5 @@ def _note(trend: OutputTrend) -> str:
     if len(trend.points.id) < trend.estimates:
         sentences.append(f"{len(trend.points.id):,} of {trend.estimates:,} estimates, with their peaks and gaps.")
     if trend.limit:
-        sentences.append(f"Limits: {trend.material}, as at the period's end.")
-    return " ".join([*sentences, f"Times: {trend.timezone}."])
+        sentences.append(f"The limits are those of {trend.material} at the period's end.")
+    return " ".join([*sentences, f"Times are in {trend.timezone}."])

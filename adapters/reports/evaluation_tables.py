@@ -63,7 +63,7 @@ def shares(output: Judgement) -> EvaluationTable:
     rows: list[tuple[Cell, ...]] = [
         (share.frame, share.samples, *_cells(share.scores)[:4:3]) for share in output.frames
     ]
-    return EvaluationTable(("frame", "samples", "results", "RMSE"), rows)
+    return EvaluationTable(("frame", "estimates", "results", "RMSE"), rows)
 
 
 def moves(change: JournalChanges) -> EvaluationTable:
@@ -72,7 +72,7 @@ def moves(change: JournalChanges) -> EvaluationTable:
         (move.samples, move.was_frame, move.was_quality, move.frame, move.quality)
         for move in change.moves[:_MOST_MOVES]
     ]
-    return EvaluationTable(("samples", "journalled frame", "quality", "would be", "quality"), rows)
+    return EvaluationTable(("estimates", "journalled frame", "quality", "would be", "quality"), rows)
 
 
 def side_by_side(comparison: ReleaseComparison, output: OutputComparison) -> EvaluationTable:
@@ -82,7 +82,7 @@ def side_by_side(comparison: ReleaseComparison, output: OutputComparison) -> Eva
         (*_cells(side.corrected), _cells(side.uncorrected)[rmse], *(side.qualities[name] for name in QUALITIES))
         for side in output.releases
     ]
-    names = *_MEASURES, "RMSE before lab correction", *(f"{name} samples" for name in QUALITIES)
+    names = *_MEASURES, "RMSE before lab correction", *(f"{name} estimates" for name in QUALITIES)
     return EvaluationTable(("", *comparison.releases.values()), list(zip(names, *columns, strict=True)))
 
 

@@ -26,7 +26,7 @@ def _of_run(account: RunReport) -> Iterator[Cell]:
     if account.pieces > 1:
         yield Cell(f"This covers {account.pieces} separate stretches. The time between them is left out.")
     if account.sparse:
-        yield Cell("Most samples lie over three periods apart, so most of the time counts as without samples.")
+        yield Cell("Most readings lie over three periods apart, so most of the time counts as without readings.")
 
 
 def _of_output(output: OutputSummary) -> Iterator[Cell]:
@@ -52,7 +52,7 @@ def _of_output(output: OutputSummary) -> Iterator[Cell]:
     if output.too_wet_at_first:
         yield from _of_batches(output)
     if unknown := time["no_value"] + time["no_samples"]:
-        yield Cell(f"{name} is unknown for {time_and_share(unknown)}, with no value or no samples.", "bad")
+        yield Cell(f"{name} is unknown for {time_and_share(unknown)}, with no value or no readings.", "bad")
     if time["stopped"] == whole:
         yield Cell(f"{name} has no value: the dryer was stopped or starting throughout.")
     if uncertain:

@@ -7,7 +7,7 @@ _CAUSES = {
     "time": "time in the batch",
     "frame": "a change of frame",
     "batch": "a new batch or material",
-    "gap": "a spell without a value",
+    "gap": "a time without a value",
 }
 
 

@@ -17,7 +17,7 @@ _LANES: dict[str, tuple[chart.Tone, tuple[str, ...]]] = {
     "Out of limits": ("uncertain", ("above", "below", "uncertain_above", "uncertain_below")),
     "Uncertain": ("uncertain", tuple(state for state in STATES if state.startswith("uncertain"))),
     "No value": ("bad", ("no_value",)),
-    "No samples": ("bad", ("no_samples",)),
+    "No readings": ("bad", ("no_samples",)),
     "Not running": ("muted", ("stopped",)),
     "Invalid": ("muted", ("invalid",)),
 }

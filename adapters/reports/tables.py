@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-from dryframe.adapters.console.rendering import NOTHING, number
+from dryframe.adapters.console.plain_words import plain
+from dryframe.adapters.console.rendering import NOTHING, number, stated
+from dryframe.adapters.console.rule_words import advisory_title
 from dryframe.adapters.reports.wording import (
     ABSENCE_NAMES,
     MOST_ROWS,
@@ -73,10 +75,10 @@ def _time(output: OutputSummary, account: RunReport) -> ReportTable:
         ends = [
             f"{estimated(point).words} at {clock(point.time, account)}" for point in (output.lowest, output.highest)
         ]
-        sentences.append(f"Mean {number(output.mean)}, lowest {ends[0]}, highest {ends[1]}.")
+        sentences.append(f"Mean {stated(output.mean, output.symbol)}, lowest {ends[0]}, highest {ends[1]}.")
     if output.close:
         sentences.append(f"For {length(output.close)} of the time within limits, the 90 % interval reached past one.")
-    return ReportTable("Time", ["Standing", ">Time", ">Of it uncertain", ">Share"], rows, " ".join(sentences))
+    return ReportTable("Time", ["State", ">Time", ">Of it uncertain", ">Share"], rows, " ".join(sentences))
 
 
 def _episodes(output: OutputSummary, account: RunReport) -> ReportTable:
@@ -85,7 +87,7 @@ def _episodes(output: OutputSummary, account: RunReport) -> ReportTable:
             Cell((POSITION_NAMES | ABSENCE_NAMES)[episode.standing], short=True),
             when(episode.start, account),
             length((episode.end - episode.start).total_seconds()),
-            estimated(episode.estimate)._replace(words=episode.reason, short=False)
+            estimated(episode.estimate)._replace(words=plain(episode.reason), short=False)
             if episode.reason
             else estimated(episode.estimate),
         ]
@@ -108,7 +110,7 @@ def _batches(output: OutputSummary, account: RunReport) -> ReportTable:
         ]
         for batch in shown
     ]
-    return ReportTable("Batches", ["Batch", "Material", "From", ">Last value", "At", "Standing"], rows, note)
+    return ReportTable("Batches", ["Batch", "Material", "From", ">Last value", "At", "State"], rows, note)
 
 
 def _signals(account: RunReport) -> ReportTable:
@@ -116,12 +118,12 @@ def _signals(account: RunReport) -> ReportTable:
         [
             f"{signal.name}, {measure(signal.symbol, signal.basis)}".strip(", "),
             *(length(seconds) if seconds else NOTHING for seconds in signal.seconds.values()),
-            *(number(end, 6) for end in (signal.lowest, signal.highest)),
+            *(number(end, 5) for end in (signal.lowest, signal.highest)),
         ]
         for signal in account.signals
     ]
     headers = ["Signal", ">Within", ">Above the max", ">Below the min", ">No reading", ">Lowest", ">Highest"]
-    note = "Time in which the dryer was stopped, had no samples or was marked invalid is left out." if rows else ""
+    note = "Time in which the dryer was stopped, had no readings or was marked invalid is left out." if rows else ""
     return ReportTable("Readings against their limits", headers, rows, note)
 
 
@@ -147,7 +149,7 @@ def _lab(account: RunReport) -> ReportTable:
         ]
         rows.append([when(result.time, account), result.name, *compared, _record(result, following.get(id(result)))])
     sentences = [_error_sentence(output, output.scores) for output in account.outputs if output.scores]
-    headers = ["Sampled", "Of", ">Lab", ">Estimate", ">Error", "The lab's verdict", "Record"]
+    headers = ["Sampled", "What", ">Lab", ">Estimate", ">Error", "The lab's verdict", "Record"]
     return ReportTable(
         "Lab against estimate", headers, rows, " ".join([*sentences, note]).strip() if rows else "No lab results."
     )
@@ -155,7 +157,7 @@ def _lab(account: RunReport) -> ReportTable:
 
 def _error_sentence(output: OutputSummary, scores: Scores) -> str:
     sentence = (
-        f"{output.name}: over {counted(scores.count, 'standing result')}, the estimate's error has a mean of "
+        f"{output.name}: over {counted(scores.count, 'lab result')}, the estimate's error has a mean of "
         f"{round(scores.bias, 9):+.3g} and an RMS of {round(scores.rmse, 9):.3g} {output.symbol}"
     ).strip()
     if scores.coverage is None:
@@ -183,7 +185,7 @@ def _limits(account: RunReport) -> ReportTable:
         ]
         for limit in account.limits
     ]
-    note = "" if rows else "None for any sample."
+    note = "" if rows else "None."
     if not all(limit.estimated for limit in account.limits):
         note = "* On an input, and not on an estimate."
     return ReportTable("Limits in force", ["On", "Material", ">Min", ">Target", ">Max", "From", "To"], rows, note)
@@ -202,7 +204,7 @@ def _frames(account: RunReport) -> ReportTable:
         for use in shown
     ]
     idle = ", ".join(use.id for use in account.frames if use not in shown)
-    note = f"Also in force, but gave no value: {idle}." if idle else "" if rows else "None for any sample."
+    note = f"Also in force, but gave no value: {idle}." if idle else "" if rows else "None."
     return ReportTable("Frames in force", ["Frame", "Release", ">Gave values for", "Activated", "Since"], rows, note)
 
 
@@ -228,21 +230,19 @@ def _advisories(account: RunReport) -> Iterator[ReportTable]:
             when(advisory.raised, account),
             length((advisory.cleared - advisory.raised).total_seconds()) if advisory.cleared else "still stands",
             Cell(advisory.severity.capitalize(), short=True),
-            advisory.message
-            if advisory.rule
-            else "".join(advisory.message.partition(". ")[:2]),  # advice has a long rationale
+            plain(advisory.message if advisory.rule else "".join(advisory.message.partition(". ")[:2])),  # advice has a long rationale
             _answers(advisory, account),
         ]
         for advisory in shown
     ]
-    note = "" if rows else "None stood."
+    note = "" if rows else "None."
     if raised > len(rows):
         note = f"Of {raised:,}, these are {len(rows)}: the most severe, and no low one."
     yield ReportTable("Advisories", ["Raised", ">For", "Severity", "Message", "Answer"], rows, note)
     if raised > len(rows):
         counts = [
             [
-                count.key,
+                advisory_title(count.key),
                 f"{count.raised:,}",
                 ", ".join(f"{by} ({n:,})" for by, n in count.acknowledged.items()) or "nobody",
             ]
@@ -282,4 +282,4 @@ def _shortened(rows: Sequence[T], notable: Callable[[T], bool]) -> tuple[Sequenc
     which = (
         f"{len(shown)} of the {len(picked):,} that are amiss" if picked else f"the last {len(shown)}, as none is amiss"
     )
-    return shown, f"Of {len(rows):,} rows, these are {which}. A shorter period, or --json, gives all."
+    return shown, f"Of {len(rows):,} rows, these are {which}. A shorter period gives all."

@@ -6,7 +6,8 @@ from typing import TypedDict
 import numpy as np
 from markupsafe import Markup
 
-from dryframe.adapters.console.rendering import url
+from dryframe.adapters.console.plain_words import frame_names, plain
+from dryframe.adapters.console.rendering import stated, url
 from dryframe.adapters.reports import chart
 from dryframe.adapters.reports.axes import Axis
 from dryframe.adapters.reports.wording import output_title
@@ -14,7 +15,6 @@ from dryframe.engine.analysis.trend import OutputTrend
 from dryframe.engine.times import moment
 from dryframe.kb.entries import Mask, Times
 from dryframe.kb.records import BAD, UNCERTAIN
-from dryframe.kb.registry.knowledge import name_of
 
 _MOST_HOTSPOTS = 400
 _MOST_NAMED = 4  # changes of frame whose names are written on the chart
@@ -34,7 +34,7 @@ def trend_chart(trend: OutputTrend, height: int) -> Markup:
     value, low, high = (np.insert(column, breaks, np.nan) for column in (points.value, points.low, points.high))
     clickable = chart.peak_rows(points.value, _MOST_HOTSPOTS)
     lab_notes = [
-        f"lab {result:.6g}, sampled {_clock(trend, sampled):%Y-%m-%d %H:%M:%S}"
+        f"lab {stated(result, trend.output.symbol, 6)}, sampled {_clock(trend, sampled):%Y-%m-%d %H:%M:%S}"
         for sampled, result in zip(trend.lab_times.tolist(), trend.lab_values.tolist(), strict=True)
     ]
     layers = [
@@ -64,7 +64,7 @@ def _limits(trend: OutputTrend) -> list[chart.LimitLine]:
         "max": ("dashed", "measured"),
     }
     return [
-        chart.LimitLine(f"{name} {level:.4g}", level, stroke, tone=tone)
+        chart.LimitLine(f"{name} {stated(level, trend.output.symbol)}", level, stroke, tone=tone)
         for name, (stroke, tone) in styles.items()
         if trend.limit and (level := getattr(trend.limit, name)) is not None
     ]
@@ -89,7 +89,7 @@ def _quality_marks(trend: OutputTrend) -> list[chart.ChartLayer]:
 
 def _frame_changes(trend: OutputTrend) -> chart.Marks:
     rows = np.flatnonzero(trend.points.switched)
-    names = [f"to {name_of(trend.frames[key])}" for key in trend.points.id[rows].tolist()]
+    names = [f"to {frame_names(trend.frames[key])}" for key in trend.points.id[rows].tolist()]
     labels, annotations = names if len(names) <= _MOST_NAMED else [], _annotations(trend, rows, trend.frames)
     return chart.Marks(
         "change of frame", trend.points.time[rows], "pointer", "top", labels, tone="muted", **annotations
@@ -101,8 +101,8 @@ def _annotations(trend: OutputTrend, rows: Times, remarks: dict[int, str]) -> _A
     ids, times, values = (column[rows].tolist() for column in (trend.points.id, trend.points.time, trend.points.value))
     notes = []
     for key, time, value in zip(ids, times, values, strict=True):
-        reading = "no value" if np.isnan(value) else f"{value:.4g}"
-        remark = f": {remarks[key][:_LONGEST_NOTE]}" if remarks.get(key) else ""
+        reading = "no value" if np.isnan(value) else stated(value, trend.output.symbol)
+        remark = f": {plain(remarks[key])[:_LONGEST_NOTE]}" if remarks.get(key) else ""
         notes.append(f"{reading} at {_clock(trend, time):%Y-%m-%d %H:%M:%S}{remark}")
     traces = url("/estimates/")
     return {"notes": notes, "links": [f"{traces}{key}" for key in ids]}

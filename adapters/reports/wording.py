@@ -19,7 +19,7 @@ POSITION_NAMES = {
 }
 ABSENCE_NAMES = {
     "no_value": "No value",
-    "no_samples": "No samples",
+    "no_samples": "No readings",
     "stopped": "Not running",
     "invalid": "Marked invalid",
 }
@@ -133,8 +133,9 @@ def closing(report: Report) -> list[str]:
     return [
         f"Made by {report.by} at {report.made.isoformat(' ', 'seconds')}, with dryframe {report.software}. "
         f"Times are those of {report.timezone}.",
-        "Each estimate counts until the next sample or, if none came within three periods, for one period. "
+        "A frame is a trained model, with the conditions in which it can be trusted. "
+        "Each estimate counts until the next readings or, if none came within three periods, for one period. "
         "It is judged by the limits that were in force for its material at the time.",
-        "Making a report does not verify the journal. To prove that nothing in it was altered, give the head to "
-        "`dryframe verify --head`.",
+        "Making a report does not verify the journal. To prove that nothing in it was altered, verify the "
+        "journal against this report's head.",
     ]

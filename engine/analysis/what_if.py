@@ -58,10 +58,10 @@ class Slider(NamedTuple):
         """Where the value is against the trained and the tolerated range."""
         return range_status(self.value, self.range, self.tolerated)
 
-    def at(self, value: float) -> "Slider":
-        """Return the slider moved to the step nearest to `value`, within its ends."""
+    def at(self, value: float, exactly: bool = False) -> "Slider":
+        """Return the slider moved to `value` or, unless `exactly`, to the step nearest to it, within its ends."""
         value = min(max(value, self.ends[0]), self.ends[1])
-        return self._replace(value=float(f"{round(value / self.step) * self.step:.12g}"))
+        return self._replace(value=value if exactly else float(f"{round(value / self.step) * self.step:.12g}"))
 
 
 class WhatIf(NamedTuple):
@@ -83,7 +83,9 @@ def what_if(store: Store, document: str, values: Mapping[str, float], along: str
     for name, value in values.items():
         if name not in runner.sliders or not math.isfinite(value):
             raise Refused(f"{name} cannot be set to {value:g}: {choices(name, runner.sliders)}")
-    sliders = {name: slider.at(values.get(name, slider.value)) for name, slider in runner.sliders.items()}
+    sliders = {
+        name: slider.at(values.get(name, slider.value), exactly=name != TIME) for name, slider in runner.sliders.items()
+    }
     if not sliders:
         raise Refused("This frame has no input to move.")
     moved = sliders.get(TIME) or sliders.get(along or "") or next(iter(sliders.values()))

@@ -1,7 +1,9 @@
 """Search the journalled estimates, and give them as people and other programs see them."""
 
 from collections.abc import Generator
+from contextlib import closing
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -18,6 +20,9 @@ from dryframe.kb.plan.stored import Plan
 from dryframe.kb.reasons import worded
 from dryframe.kb.registry.knowledge import Knowledge, name_of
 from dryframe.ontology.refusal import Refused
+
+_NAMED = ("batch", "lot", "frame", "output")
+_MOST_NAMES = 500  # of each
 
 
 class Estimate(msgspec.Struct, frozen=True, kw_only=True):
@@ -114,6 +119,27 @@ def search(store: Store, query: Query) -> Generator[Estimate, None, None]:
             for row in journalled.search(journal.connection, run.id, wanted._replace(start=start)):
                 if (not resumed or row.id > at_id) and (not query.retracted or retractions.of(row)):
                     yield estimate(row, run, zone, retractions)
+
+
+def count(store: Store, query: Query, most: int) -> int:
+    """Count the estimates that match, on all pages, but stop at `most`."""
+    if query.retracted:
+        with closing(search(store, msgspec.structs.replace(query, after=None))) as matches:
+            return sum(1 for _ in islice(matches, most))
+    zone, counted = store.timezone(), 0
+    with store.reading() as journal:
+        wanted = _filter(journal, query, zone)
+        for run in runs(store, journal, query):
+            start = _start(store, journal, run.id, wanted, query.in_force)
+            counted += journalled.count(journal.connection, run.id, wanted._replace(start=start), most - counted)
+    return counted
+
+
+def known_names(store: Store) -> dict[str, list[str]]:
+    """List the latest batches, lots, frames and outputs that estimates bear, under those keys of `Query`."""
+    with store.reading() as journal:
+        known = {key: journalled.latest_names(journal.connection, key, _MOST_NAMES) for key in _NAMED}
+    return known | {"frame": list(dict.fromkeys(map(name_of, known["frame"])))}
 
 
 def extents(store: Store, query: Query) -> list[Extent]:

@@ -61,6 +61,14 @@ class JournalMethods(SiteBase):
         wanted = estimates.Query(**query)
         return Search(lambda: estimates.search(self.store, wanted), self.store.timezone())
 
+    def count_estimates(self, most: int, **query: Any) -> int:
+        """Count what `estimates` would yield, but stop at `most`."""
+        return estimates.count(self.store, estimates.Query(**query), most)
+
+    def known_names(self) -> dict[str, list[str]]:
+        """List the latest names that a search can ask for, under `batch`, `lot`, `frame` and `output`."""
+        return estimates.known_names(self.store)
+
     def extents(self, **query: Any) -> list[Extent]:
         """List the runs in which `estimates` finds any, with the times of the first and the last."""
         return estimates.extents(self.store, estimates.Query(**query))

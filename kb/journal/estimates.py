@@ -138,6 +138,24 @@ def _search_database(connection: Connection, run: int, wanted: EstimateFilter) -
                 yield from _labelled(connection, run, page)
 
 
+def count(connection: Connection, run: int, wanted: EstimateFilter, most: int) -> int:
+    """Count the estimates that `search` would give, but stop at `most`."""
+    counted = 0
+    for table in archived_rows(connection, run, wanted):
+        if (counted := counted + len(table)) >= most:
+            return most
+    if (query := _matching(connection, run, wanted, select(rows.c.id).limit(most - counted))) is not None:
+        counted += connection.scalar(select(func.count()).select_from(query.subquery())) or 0
+    return counted
+
+
+def latest_names(connection: Connection, field: str, most: int) -> list[str]:
+    """List the distinct values that one field of a label has had, such as `lot`, the latest first."""
+    column = labels.c[field]
+    query = select(column).where(column.is_not(None)).group_by(column).order_by(func.max(labels.c.id).desc())
+    return list(connection.scalars(query.limit(most)))
+
+
 def extent(connection: Connection, run: int, wanted: EstimateFilter) -> tuple[int, int] | None:
     """Return the times of the first and the last estimate that `search` would give."""
     span, query = (

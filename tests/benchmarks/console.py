@@ -1,6 +1,6 @@
-"""The console on simulated data: a year's trend against a day's, the overview of 200 dryers, and the demo's start.
+"""The console on simulated data: a year's trend against a day's, an overview, a trace, and the demo's start.
 
-python -m tests.benchmarks.console [trend] [overview] [demo] [--days N] [--database URL of an empty PostgreSQL]
+python -m tests.benchmarks.console [trend] [overview] [trace] [demo] [--days N] [--database URL of an empty PostgreSQL]
 """
 
 import argparse
@@ -11,12 +11,14 @@ from pathlib import Path
 
 import numpy as np
 
+from dryframe.engine import Site
 from dryframe.engine.runs.outlines import catch_up
 from dryframe.engine.runs.recording import live_run
 from dryframe.engine.runs.run import BLOCK
 from dryframe.kb.entries import Lab, LabResult, Samples
 from dryframe.kb.journal.writing import Pending, commit
 from dryframe.kb.records import Records
+from tests.benchmarks import knowledge_queries
 from tests.support import plant
 from tests.support.browser import Tab, chromium, demo_command
 from tests.support.server import StillClock, at, served
@@ -112,6 +114,24 @@ def overview(tab, folder, *_):
         page.goto("about:blank")
 
 
+def trace(_, folder, *__):
+    """Take the CPU time of a trace where one frame was ever registered, and where 1,000 more were."""
+    random = np.random.default_rng(0)
+    with plant.make_site(folder, plant.frame_data("main")) as site:
+        site.estimate("north", [plant.block([1], [1], [1])])
+        site.trace(1)  # loads the code
+    for more in (0, 1000):
+        with Site(folder) as site:
+            site.register([knowledge_queries.frame(number, random) for number in range(more)])
+        with Site(folder) as site:
+            times = []
+            for _ in range(6):
+                began = time.process_time()
+                assert site.trace(1).release
+                times.append(1000 * (time.process_time() - began))
+        print(f"Trace among {more + 1} frames: {times[0]:.0f} ms the first, then {statistics.median(times[1:]):.0f} ms")
+
+
 def demo(tab, *_):
     """Time the demo's start."""
     began = time.perf_counter()
@@ -126,7 +146,7 @@ def demo(tab, *_):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["trend", "overview", "demo"])
+    parser.add_argument("parts", nargs="*", default=["trend", "overview", "trace", "demo"])
     parser.add_argument("--days", type=int, default=365)
     parser.add_argument("--database")
     asked = parser.parse_args()
@@ -134,7 +154,7 @@ def main():
         for part in asked.parts:
             with tempfile.TemporaryDirectory() as folder:
                 tab = Tab(browser)
-                {"trend": trend, "overview": overview, "demo": demo}[part](
+                {"trend": trend, "overview": overview, "trace": trace, "demo": demo}[part](
                     tab, Path(folder), asked.days, asked.database
                 )
                 tab.context.close()

@@ -29,6 +29,33 @@ _TOO_WIDE = """() => {
   return box && ([...box.querySelectorAll("*")].find(sticksOut) ?? box).outerHTML.slice(0, 200);
 }"""
 
+# A page's words, also those in dialogs and folds, but not those that are folded away as technical or are to be copied.
+_WORDS = """() => {
+  const page = document.body.cloneNode(true);
+  page.querySelectorAll(".technical > :not(summary), .verbatim, textarea, noscript").forEach((part) => part.remove());
+  page.querySelectorAll("code, pre").forEach((source) => source.replaceWith(`\\`${source.textContent}\\``));
+  const walker = document.createTreeWalker(page, NodeFilter.SHOW_TEXT), words = [];
+  while (walker.nextNode()) words.push(walker.currentNode.data);
+  return words.join(" ").replace(/\\s+/g, " ");
+}"""
+_NOT_PLAIN = {
+    "a hash": r"@[0-9a-f]{6,}|\b(?=[0-9]*[a-f])[0-9a-f]{32,}\b|-more-[0-9a-f]{4}\b",
+    "source or a command": r"`|\bdryframe (?:serve|init|train|verify|user|lab|sensor|invalidate|report|archive|demo)\b",
+    "a rule's term": r"\b(?:signal|output|variable|moisture)\.[a-z]",
+    "a command's option": r"(?<!\S)--[a-z]",
+    "too many digits": r"(?<![\w.:])(?=\d+\.\d+(?!\w|\.\d))(?:0\.0*)?[1-9](?:\.?\d){5}",
+    "a bare “sample”": r"(?i)(?<!\blab )\bsamples?\b",
+}
+
+
+def unplain_words(text):
+    """List what is not plain in a page's text, each with the words around its first occurrence."""
+    return [
+        f"{kind} in “{text[max(0, found.start() - 60) : found.end() + 40]}”"
+        for kind, pattern in _NOT_PLAIN.items()
+        if (found := re.search(pattern, text))
+    ]
+
 
 @contextmanager
 def chromium():
@@ -96,7 +123,7 @@ class Tab:
         return self.page.goto(f"{self.url}/console{path}")
 
     def check_page(self, name):
-        """Once its trends are drawn, check the page with axe and for sideways scrolling at each size."""
+        """Once its trends are drawn, check the page with axe, for plain words, and for sideways scrolling at each size."""
         from axe_playwright_python.sync_playwright import Axe
 
         self.page.wait_for_load_state()
@@ -106,6 +133,7 @@ class Tab:
                 self.faults.append(
                     f"{name}: {violation['id']} at {[node['html'][:200] for node in violation['nodes'][:3]]}"
                 )
+        self.faults += [f"{name} has {fault}" for fault in unplain_words(self.page.evaluate(_WORDS))]
         folder = os.environ.get("DRYFRAME_SCREENSHOTS")
         for width, height in SIZES[::-1]:
             self.page.set_viewport_size({"width": width, "height": height})

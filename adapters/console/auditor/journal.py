@@ -12,6 +12,7 @@ from dryframe.adapters.console.auditor.downloads import Syntax, download, linked
 from dryframe.adapters.console.auditor.filters import filled_fields, parse_filters
 from dryframe.adapters.console.auditor.search import filter_choices
 from dryframe.adapters.console.forms import period_fields, text_field
+from dryframe.adapters.console.plain_words import plain
 from dryframe.adapters.console.routing import Context, page
 from dryframe.adapters.http.access import REVIEWERS
 from dryframe.engine import Site
@@ -34,7 +35,7 @@ async def journal(context: Context, skip: Annotated[int, Query(ge=0, le=10**9)] 
         query = parse_filters(filters | ({"end": upto} if upto else {}))
         acts = await context.in_worker(_page_of_acts, query, skip)
     except Refused as error:
-        refusal = str(error)
+        refusal = plain(str(error))
     return context.render(
         "auditor/journal.html",
         head=await context.in_thread(context.site.head),

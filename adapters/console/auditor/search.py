@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from dryframe.adapters.console.auditor.downloads import download, write_csv
 from dryframe.adapters.console.auditor.filters import filled_fields, parse_filters
+from dryframe.adapters.console.plain_words import plain
 from dryframe.adapters.console.rendering import url
 from dryframe.adapters.console.routing import Context, page
 from dryframe.adapters.http.access import REVIEWERS
@@ -20,6 +21,7 @@ from dryframe.kb.reasons import is_idle
 from dryframe.ontology.refusal import Refused
 
 PAGE_SIZE = 50
+MOST_COUNTED = 100_000  # so that a search of years stays quick
 _FIELDS = ("dryer", "start", "end", "batch", "lot", "frame", "output", "quality", "run", "replays", "retracted")
 
 
@@ -27,7 +29,7 @@ _FIELDS = ("dryer", "start", "end", "batch", "lot", "frame", "output", "quality"
 async def search(context: Context) -> Response:
     """Show a page of matching estimates, or go to the trace of the one with a given id."""
     filters, position = filled_fields(context, _FIELDS), filled_fields(context, ("after", "id"))
-    results: dict[str, Any] = {"extents": [], "matches": [], "more": False, "refusal": "", "period": None}
+    results: dict[str, Any] = {"extents": [], "matches": [], "more": False, "refusal": "", "period": None, "count": 0}
     try:
         if "id" in position:
             return context.redirect(url(f"/estimates/{parse_filters(position)['id']}"))
@@ -35,10 +37,10 @@ async def search(context: Context) -> Response:
             _search_page, context.site, parse_filters(filters), parse_filters(position).get("after")
         )
     except Refused as refusal:
-        results["refusal"] = str(refusal)
+        results["refusal"] = plain(str(refusal))
     listed = await context.in_thread(filter_choices, context.site)
     return context.render(
-        "auditor/search.html", filters=filters, position=position, is_idle=is_idle, **results, **listed
+        "auditor/search.html", filters=filters, position=position, is_idle=is_idle, most_counted=MOST_COUNTED, **results, **listed
     )
 
 
@@ -51,14 +53,14 @@ async def export(context: Context) -> Response:
 
 
 def filter_choices(site: Site) -> dict[str, Any]:
-    """Return the dryers and runs that the forms offer. A dryer that has left the site is still in the journal."""
+    """Return the dryers, runs and names that the forms offer. A dryer that has left the site is still in the journal."""
     runs = site.runs()
     dryers = sorted({*site.store.plans(), *(run.dryer for run in runs)}, key=str.casefold)
     replays = [
         (run.id, f"Replay {run.id}: {run.dryer}, {run.source[:40] or 'given data'}") for run in runs if not run.live
     ]
     live = [(run.id, f"Live: {run.dryer}") for run in runs if run.live]
-    return {"dryers": [(dryer, dryer) for dryer in dryers], "runs": replays[::-1] + live}
+    return {"dryers": [(dryer, dryer) for dryer in dryers], "runs": replays[::-1] + live, "known": site.known_names()}
 
 
 def _search_page(site: Site, query: dict[str, Any], after: int | None) -> dict[str, Any]:
@@ -71,7 +73,9 @@ def _search_page(site: Site, query: dict[str, Any], after: int | None) -> dict[s
     ends = [
         None if abs(end) == LAST else moment(end, zone) for end in period(query.get("start"), query.get("end"), zone)
     ]
-    return {"extents": extents, "matches": matches[:PAGE_SIZE], "more": len(matches) > PAGE_SIZE, "period": ends}
+    more = len(matches) > PAGE_SIZE
+    count = site.count_estimates(MOST_COUNTED + 1, **query, in_force=True) if more or after else len(matches)
+    return {"extents": extents, "matches": matches[:PAGE_SIZE], "more": more, "period": ends, "count": count}
 
 
 def _write_estimates(site: Site, path: Path, query: dict[str, Any]) -> None:

@@ -12,6 +12,22 @@ from dryframe.engine import Site
 from dryframe.kb.reasons import is_idle
 
 EstimateId = Annotated[int, Path(ge=0, le=2**62)]
+CONDITION_LABELS = {  # by the names in `quality.CONDITIONS`
+    "in range": "The readings are in the ranges that the frame knows",
+    "inputs good": "The estimates that feed it are good",
+    "on its curve": "The batch dries as the frame expects",
+    "readings moving": "The readings keep changing",
+    "possible": "The corrected value is physically possible",
+    "known combination": "The frame has met this combination of readings",
+    "recovered": "The dryer has recovered from any upset",
+    "lab level steady": "The lab results have not jumped to a new level",
+    "last result agrees": "The last lab result agrees with the estimate",
+    "recent result": "There is a recent lab result",
+    "sensors confirmed": "A lab result has confirmed any replaced sensor",
+    "beats the lab": "The frame does better than the last lab result alone",
+    "error as validated": "The expected error is near that of the frame's tests",
+    "settled": "The dryer has settled since its start",
+}
 
 
 @page("GET /estimates/{number}", ANYONE)
@@ -19,7 +35,7 @@ async def trace(context: Context, number: EstimateId) -> Response:
     """Show where an estimate came from."""
     result = await context.in_worker(Site.trace, number)
     return context.render(
-        "auditor/trace.html", trace=result, idle=is_idle(result.reason_code), gauge=gauge, tones=TONES
+        "auditor/trace.html", trace=result, idle=is_idle(result.reason_code), gauge=gauge, tones=TONES, condition_labels=CONDITION_LABELS
     )
 
 

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from dryframe.adapters.console.engineer.page_state import knowledge_stamp
 from dryframe.adapters.console.operator.condition import gauge
-from dryframe.adapters.console.rendering import basis
+from dryframe.adapters.console.rendering import basis, number
 from dryframe.adapters.console.routing import Context, RequestContext, page
 from dryframe.adapters.http.access import ENGINEER
 from dryframe.adapters.reports import chart
@@ -29,6 +29,7 @@ async def what_if(context: Context, reference: str, dryer: str = "") -> Response
     )
     version = details.version.id
     values = await context.in_worker(Site.in_frame_units, version, dryer, readings) if readings else {}
+    values = {name: float(number(value)) for name, value in values.items()}  # as the dryer's page shows them
     answer = await context.in_worker(Site.what_if, version, values)
     variables = {
         "details": details,
@@ -56,7 +57,7 @@ def _slider_values(context: RequestContext, prefix: str) -> dict[str, float]:
     try:
         return {key.removeprefix(prefix): float(text) for key, text in fields if key.startswith(prefix)}
     except ValueError:
-        raise Refused("Each slider must stand at a number.") from None
+        raise Refused("Each input must be a number.") from None
 
 
 def _current_values(context: RequestContext, dryer: str) -> dict[str, float]:
@@ -84,7 +85,7 @@ def _chart(what_if: WhatIf, course: Trajectory) -> Markup:
     along, uncertain = what_if.along, [label.quality == "uncertain" for label in course.labels]
     layers = [
         *chart.estimate_layers("good", what_if.places, course.value, course.low, course.high, uncertain),
-        chart.Scatter("the sliders", [along.value], [course.value[what_if.row]], "diamond", tone="measured"),
+        chart.Scatter("your inputs", [along.value], [course.value[what_if.row]], "diamond", tone="measured"),
     ]
     axes = Axis(_title(along.variable), ends=along.ends), Axis(_title(course.output))
     return chart.draw(f"{course.output.name} along {along.variable.name}", layers, *axes, height=250)

@@ -4,6 +4,7 @@ from starlette.responses import Response
 
 from dryframe.adapters.console.forms import text_field
 from dryframe.adapters.console.routing import Context, page
+from dryframe.adapters.console.rule_words import advisory_title
 from dryframe.adapters.http.access import STAFF
 from dryframe.engine.runs.advisories import acknowledge_entries, shelve_entries
 from dryframe.ontology.refusal import Refused
@@ -32,4 +33,4 @@ async def shelve(context: Context, dryer: str) -> Response:
         context.by,
         lambda run, now: shelve_entries(run.engine.state.rules.open_advisories, key, length, now, context.by, reason),
     )
-    return context.done(f"{key} is shelved for {length}." if length else f"{key} is off the shelf.")
+    return context.done(f"“{advisory_title(key)}” is {f'shelved for {length}' if length else 'no longer shelved'}.")

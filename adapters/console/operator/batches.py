@@ -52,7 +52,7 @@ async def start_batch(context: Context, dryer: str) -> Response:
     if warnings:
         title, label = "Is this right? The batch is not started yet.", "It is right: start it"
         return context.render("operator/question.html", title=title, questions=warnings, entry=entry, label=label)
-    return context.done(f"Batch {name} {'starts with the next sample' if update.entries else 'was already started'}.")
+    return context.done(f"Batch {name} {'starts with the next readings' if update.entries else 'was already started'}.")
 
 
 @page("POST /dryers/{dryer}/batch/undo", STAFF)
@@ -60,13 +60,13 @@ async def undo_batch(context: Context, dryer: str) -> Response:
     """Take back the start of the batch that the form names."""
     name = text_field(await context.form(), "batch")
     await context.live.record(dryer, context.by, lambda run, now: batch_starts.undo(run, now, name))
-    return context.done(f"The start of {name} is taken back. The batch before it goes on from the next sample.")
+    return context.done(f"The start of {name} is taken back. The batch before it goes on from the next readings.")
 
 
 def _warnings(assessed: DryerCondition, name: str, material: str, in_samples: SampleLabels) -> Iterator[str]:
     """Say what starting a batch would lose, or why it may not start. `in_samples` is what they name themselves."""
     if in_samples.batch not in (None, name):
-        yield f"The samples name their own batch, now {in_samples.batch}. {name} starts only once they name it."
+        yield f"The readings name their own batch, now {in_samples.batch}. {name} starts only once they name it."
     plan, values = assessed.plan, [value for value in assessed.values if value.estimate.value is not None]
     if plan.runs_batches and values and not any(value.dry for value in values):
         estimate = values[0].estimate
@@ -75,6 +75,6 @@ def _warnings(assessed: DryerCondition, name: str, material: str, in_samples: Sa
         yield f"{running} is still drying, at {reading}. This ends it, and the estimate starts afresh."
     chosen = known_material(plan, material or None)
     if in_samples.material and material_key(in_samples.material) != material_key(chosen.name):
-        yield f"The samples name their own material, {in_samples.material}, which counts in place of {chosen.name}."
+        yield f"The readings name their own material, {in_samples.material}, which counts in place of {chosen.name}."
     elif not chosen.ranked:
         yield f"No frame applies to {chosen.name}, so there will be no value."

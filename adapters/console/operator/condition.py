@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from dryframe.engine.live.answers import Current, Latest
+from dryframe.engine.live.answers import Current, Latest, without_values
 from dryframe.engine.live.service import Live
 from dryframe.engine.runs.advisories import AdvisoryView
 from dryframe.kb.advisory import SEVERITIES
@@ -14,7 +14,10 @@ from dryframe.kb.schema.forms import Pair
 
 TONES = {"low": "normal", "medium": "uncertain", "high": "bad", "critical": "bad"}  # of a severity
 _GROUPING_WINDOW = timedelta(minutes=5)
+_UNREADY_LABELS = {"training": "Training", "no frame": "No frame", "no readings": "Not live yet"}
 _TONE_ORDER = ("bad", "uncertain", "normal")  # the gravest first
+
+Unready = Literal["", "training", "no frame", "no readings"]
 
 
 class Gauge(NamedTuple):
@@ -33,12 +36,13 @@ class OutputDisplay(NamedTuple):
     estimate: Latest
     output: VariablePlan
     limit: LimitPlan | None
-    idle: bool  # there is no value because the dryer is stopped or starting, which is nobody's fault
+    idle: bool  # there is no value because the dryer is stopped, starting or not yet set up, which is no fault
     beyond: str  # the limit that it is past, in words
     tone: str
     digits: int  # after the point
     gauge: Gauge | None
     dry: bool = False  # it is a batch's moisture, and no longer too wet
+    drying: bool = False  # it is a batch's moisture, and still too wet
 
 
 class DryerCondition(NamedTuple):
@@ -51,6 +55,7 @@ class DryerCondition(NamedTuple):
     label: str  # of its state
     waiting: int  # advisories that nobody has acknowledged
     shelved: list[AdvisoryView]  # those whose condition still stands
+    unready: Unready  # what the dryer lacks before a value can be expected of it
 
     def urgency(self) -> tuple[int, int, str]:
         """Return a sort key that puts the most abnormal dryer first."""
@@ -60,44 +65,60 @@ class DryerCondition(NamedTuple):
         return _TONE_ORDER.index(self.tone), -worst, self.plan.dryer.casefold()
 
 
-def condition(live: Live, dryer: str) -> DryerCondition:
-    """Assess a dryer from its current estimates and advisories."""
-    plan, current = live.plan(dryer), live.current(dryer)
+def condition(live: Live, dryer: str, training: bool = False) -> DryerCondition:
+    """Assess a dryer from its current estimates and advisories. One that the demo is `training` has neither."""
+    plan = live.plan(dryer)
+    current = without_values(plan, "waiting", "", []) if training else live.current(dryer)
+    unready = "training" if training else _unready(live, plan, current)
     outputs = {output.name: output for output in plan.outputs}
     values = [
-        _output_display(plan, outputs[estimate.output], estimate)
+        _output_display(plan, outputs[estimate.output], estimate, bool(unready))
         for estimate in current.estimates
         if estimate.output in outputs
     ]
     shelved = [advisory for advisory in current.advisories if advisory.state == "shelved" and not advisory.cleared]
-    tone, label = min(_findings(current, values, shelved), key=lambda finding: _TONE_ORDER.index(finding[0]))
+    tone, label = min(_findings(current, values, shelved, unready), key=lambda finding: _TONE_ORDER.index(finding[0]))
     waiting = sum(advisory.state in ("unacknowledged", "returned") for advisory in current.advisories)
-    return DryerCondition(plan, current, values, tone, label, waiting, shelved)
+    return DryerCondition(plan, current, values, tone, label, waiting, shelved, unready)
 
 
-def _findings(current: Current, values: list[OutputDisplay], shelved: list[AdvisoryView]) -> Iterator[tuple[str, str]]:
+def _unready(live: Live, plan: Plan, current: Current) -> Unready:
+    """Readings that have stopped, and a restart that awaits the next ones, are faults even of a new dryer."""
+    if current.status in ("stale", "standby"):
+        return ""
+    if not any(material.ranked for material in plan.materials.values()):
+        return "no frame"
+    state = live.state(plan.dryer)
+    return "no readings" if state and state.time is None else ""
+
+
+def _findings(current: Current, values: list[OutputDisplay], shelved: list[AdvisoryView], unready: Unready) -> Iterator[tuple[str, str]]:
     """Yield the tone and label of each abnormality. Of equally grave ones, the first names the dryer's state."""
     if any(value.tone == "bad" for value in values):
-        yield "bad", {"stale": "No samples", "standby": "Not served here"}.get(current.status, "No value")
+        yield "bad", {"stale": "No readings", "standby": "Not served here"}.get(current.status, "No value")
     for advisory in current.advisories:
         if advisory.active and TONES[advisory.severity] != "normal":
             yield TONES[advisory.severity], f"{advisory.severity.capitalize()} advisory"
     for value in values:
         if value.tone == "uncertain":
             yield "uncertain", "Uncertain" if value.estimate.quality == "uncertain" else "Out of limits"
+    if unready:
+        yield "normal", _UNREADY_LABELS[unready]
     if shelved:
         grave = any(TONES[advisory.severity] == "bad" for advisory in shelved)
         yield "uncertain" if grave else "normal", f"{len(shelved)} shelved"
+    if any(value.drying for value in values):
+        yield "normal", "Drying"
     idle = next((value.estimate.reason_code for value in values if value.idle), None)
     yield "normal", "Normal" if idle is None else "Stopped" if idle == Code.STOPPED.stored else "Starting"
 
 
-def _output_display(plan: Plan, output: VariablePlan, estimate: Latest) -> OutputDisplay:
+def _output_display(plan: Plan, output: VariablePlan, estimate: Latest, unready: bool) -> OutputDisplay:
     material = plan.materials.get(material_key(estimate.material))
     limit, value = material.limits.get(output.name) if material else None, estimate.value
     digits = 2 if abs(value or 0) < (10 if output.symbol else 100) else 1
     if value is None:
-        idle = is_idle(estimate.reason_code)
+        idle = unready or is_idle(estimate.reason_code)
         return OutputDisplay(estimate, output, limit, idle, "", "normal" if idle else "bad", digits, None)
     above, below = (
         (limit and limit.max is not None and value > limit.max),
@@ -111,9 +132,8 @@ def _output_display(plan: Plan, output: VariablePlan, estimate: Latest) -> Outpu
     tone = "uncertain" if beyond or estimate.quality != "good" else "normal"
     if abs(value) < 1 and not output.symbol:
         digits += 2
-    return OutputDisplay(
-        estimate, output, limit, False, beyond, tone, digits, _limit_gauge(limit, value) if limit else None, dry
-    )
+    bar = _limit_gauge(limit, value) if limit else None
+    return OutputDisplay(estimate, output, limit, False, beyond, tone, digits, bar, dry, bool(still_drying))
 
 
 def _limit_gauge(limit: LimitPlan, value: float) -> Gauge | None:

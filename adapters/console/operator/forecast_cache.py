@@ -19,6 +19,7 @@ from dryframe.kb.journal.faults import JournalError
 from dryframe.ontology.refusal import Refused
 
 _RENEWED_AFTER, _SHOWN_FOR = 5.0, 20.0  # s since a forecast was last confirmed
+_AT_FULL_PACE = 10  # dryers on one page
 
 
 class ChartedForecast(NamedTuple):
@@ -38,16 +39,20 @@ class _CacheEntry:
 
 
 _CACHE: WeakKeyDictionary[Live, dict[str, _CacheEntry]] = WeakKeyDictionary()
+_TURNS: WeakKeyDictionary[Live, asyncio.Lock] = WeakKeyDictionary()  # one at a time, so that other work gets between
 
 
-def cached_forecast(live: Live, newest: Latest) -> ChartedForecast | None:
-    """Return the dryer's forecast, unless it is old or was for another batch, and have it renewed when it is due."""
+def cached_forecast(live: Live, newest: Latest, among: int = 1) -> ChartedForecast | None:
+    """Return the dryer's forecast, unless it is old or was for another batch, and have it renewed when it is due.
+
+    A page that shows the forecasts of many dryers says `among` how many, and gets them renewed less often.
+    """
     entry = _CACHE.setdefault(live, {}).setdefault(newest.dryer, _CacheEntry())
     made_after = entry.made_after
     if made_after and made_after.id == newest.id:
         entry.confirmed = monotonic()
     same_batch = made_after and (made_after.batch, made_after.material) == (newest.batch, newest.material)
-    age = monotonic() - entry.confirmed if same_batch else _SHOWN_FOR
+    age = (monotonic() - entry.confirmed) / max(1, among / _AT_FULL_PACE) if same_batch else _SHOWN_FOR
     if age >= _RENEWED_AFTER and not entry.task:
         entry.task = asyncio.create_task(_renew(live, entry, newest))
     return entry.result if age < _SHOWN_FOR else None
@@ -55,7 +60,8 @@ def cached_forecast(live: Live, newest: Latest) -> ChartedForecast | None:
 
 async def _renew(live: Live, entry: _CacheEntry, newest: Latest) -> None:
     try:
-        entry.result = await live.worker.run(_make_forecast, newest.dryer, by=SERVER)
+        async with _TURNS.setdefault(live, asyncio.Lock()):
+            entry.result = await live.worker.run(_make_forecast, newest.dryer, by=SERVER)
     except (Refused, JournalError) as error:
         entry.result = ChartedForecast(refusal=str(error))
     finally:

@@ -9,6 +9,7 @@ from starlette.datastructures import FormData
 from starlette.responses import Response
 
 from dryframe.adapters.console.forms import text_field
+from dryframe.adapters.console.plain_words import plain
 from dryframe.adapters.console.routing import ANYONE, Context, RequestContext, page
 from dryframe.adapters.http.access import STAFF
 from dryframe.engine.inference.lab import standing
@@ -107,8 +108,8 @@ async def accept_lab_level(context: Context, dryer: str) -> Response:
     output, reason = text_field(form, "output"), text_field(form, "reason")
     update = await context.live.record(dryer, context.by, lambda run, now: lab_level(run, now, output, reason))
     if not update.entries:
-        raise Refused("That step no longer awaits a word.")
-    return context.done(f"The lab's level is accepted, and {output} follows it from the next sample.")
+        raise Refused("The lab's level no longer needs accepting.")
+    return context.done(f"The lab's level is accepted, and {output} follows it from the next readings.")
 
 
 async def _question(
@@ -135,7 +136,7 @@ def _described(values: dict[str, float], time: datetime) -> str:
 def _notes(context: RequestContext, dryer: str, time: datetime, values: dict[str, float]) -> str:
     """Say which of the results just entered the estimate will not use, and why."""
     reasons = context.live.unused_results(dryer, values, time)
-    return "".join(f" The estimate does not use this {name}: {why}." for name, why in reasons.items())
+    return "".join(f" The estimate does not use this {name}: {plain(why)}." for name, why in reasons.items())
 
 
 def _parse_result(name: str, text: str) -> float:
@@ -148,7 +149,7 @@ def _parse_result(name: str, text: str) -> float:
 def _sampling_time(context: RequestContext, form: FormData) -> datetime:
     """Read when a sample was taken. The field `fold` says which is meant of an hour that the clock repeats."""
     if not (text := text_field(form, "time")):
-        raise Refused("Give the date and time at which the sample was taken.")
+        raise Refused("Give the date and time at which the lab sample was taken.")
     time = parse_time(text, needs_time_of_day=True)
     if not time.tzinfo and (fold := text_field(form, "fold")):
         time = time.replace(tzinfo=ZoneInfo(context.timezone), fold=fold == "second")

@@ -5,7 +5,7 @@ from typing import Any
 from starlette.responses import Response
 
 from dryframe.adapters.console.operator.batches import start_status
-from dryframe.adapters.console.operator.condition import TONES, condition, gauge, grouped
+from dryframe.adapters.console.operator.condition import TONES, DryerCondition, condition, gauge, grouped
 from dryframe.adapters.console.operator.forecast_cache import cached_forecast
 from dryframe.adapters.console.operator.lab import latest_results
 from dryframe.adapters.console.routing import ANYONE, Context, RequestContext, page
@@ -47,7 +47,7 @@ async def dryer_now(context: Context, dryer: str, output: str = "") -> Response:
 
 
 def _overview_variables(context: RequestContext, find: str) -> dict[str, Any]:
-    dryers = sorted((condition(context.live, name) for name in context.live.dryers), key=lambda dryer: dryer.urgency())
+    dryers = sorted((_condition(context, name) for name in context.live.dryers), key=lambda dryer: dryer.urgency())
     wanted = find.strip().casefold()
     matches = [
         assessed
@@ -55,11 +55,28 @@ def _overview_variables(context: RequestContext, find: str) -> dict[str, Any]:
         for first in assessed.current.estimates[:1]
         if wanted in f"{first.dryer} {first.material} {first.batch or ''} {assessed.label}".casefold()
     ]
-    return {"dryers": dryers, "matches": matches, "tones": TONES}
+    drying = [value.estimate for assessed in matches for value in assessed.values[:1] if value.drying]
+    arrivals = {
+        estimate.dryer: [arrival for arrival in result.forecast.arrivals if arrival.minutes]
+        for estimate in drying
+        if (result := cached_forecast(context.live, estimate, len(drying))) and result.forecast
+    }
+    return {
+        "dryers": dryers,
+        "matches": matches,
+        "arrivals": arrivals,
+        "advised_setpoint": advised_setpoint,
+        "length": length,
+    }
+
+
+def _condition(context: RequestContext, dryer: str) -> DryerCondition:
+    demo = context.console.simulated
+    return condition(context.live, dryer, training=bool(demo and dryer in demo.plants and dryer not in demo.running))
 
 
 def _dryer_variables(context: RequestContext, dryer: str, output: str) -> dict[str, Any]:
-    assessed, state = condition(context.live, dryer), context.live.state(dryer)
+    assessed, state = _condition(context, dryer), context.live.state(dryer)
     shown = next((value for value in assessed.values if value.output.name == output), assessed.values[0])
     advisories = assessed.current.advisories
     return {
@@ -72,6 +89,7 @@ def _dryer_variables(context: RequestContext, dryer: str, output: str) -> dict[s
         "cleared": [advisory for advisory in advisories if advisory.state == "returned"],
         "shelved": [advisory for advisory in advisories if advisory.state == "shelved"],
         "steps": unaccepted_steps(assessed.plan, state) if state else {},
+        "out_of_service": state.sensors.out_of_service if state else (),
         "inputs": signal_statuses(context.live, dryer),
         "forecast_result": None if shown.estimate.value is None else cached_forecast(context.live, shown.estimate),
         "results": latest_results(context, dryer),

@@ -20,6 +20,9 @@ document.addEventListener("click", ({ target }) => {
   if (target.closest("[data-print]")) print();
 });
 
+// Paper cannot be unfolded, and an auditor's copy needs the exact names.
+addEventListener("beforeprint", () => document.querySelectorAll("details.technical.printed").forEach((details) => (details.open = true)));
+
 showPendingToast();
 labelCells(document);
 activate(document);

@@ -122,5 +122,9 @@ export function abandon(dialog) {
 document.addEventListener("close", ({ target }) => target.open || abandon(target), true);
 
 document.addEventListener("input", ({ target }) => {
+  // A slider and the field that it mirrors follow each other.
+  const mirrors = target.dataset.mirrors ?? (target.id && `[data-mirrors="#${CSS.escape(target.id)}"]`);
+  const twin = mirrors && document.querySelector(mirrors);
+  if (twin && target.value !== "") twin.value = target.value;
   if (target.form?.matches("[data-auto~=input]") && target.form.checkValidity()) target.form.requestSubmit();
 });

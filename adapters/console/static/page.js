@@ -11,7 +11,7 @@ export function activate(root) {
 // On a phone, a table of the class `stacked` has no header row, so each cell but a row's first says what it is.
 export function labelCells(root) {
   for (const table of root.querySelectorAll("table.stacked")) {
-    const headings = [...(table.tHead?.rows[0].cells ?? [])].map((cell) => (cell.querySelector(".visually-hidden") ? "" : cell.textContent.trim()));
+    const headings = [...(table.tHead?.rows[0].cells ?? [])].flatMap((cell) => [cell.querySelector(".visually-hidden") ? "" : cell.textContent.trim(), ...Array(cell.colSpan - 1).fill("")]);
     for (const cell of table.querySelectorAll(":scope > :not(thead) > tr > *")) {
       if (!cell.textContent.trim() && !cell.querySelector("input, select, svg, [style]")) cell.dataset.blank = "";
       else if (cell.cellIndex && cell.colSpan === 1 && headings[cell.cellIndex]) cell.dataset.label = headings[cell.cellIndex];

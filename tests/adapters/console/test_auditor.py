@@ -38,18 +38,24 @@ def test_a_complaint_is_followed_from_its_lot_to_the_proof(tmp_path, serve, tab,
     page = tab.log_in(site, serve(site, clock).url, "auditor", name=MARKUP)
 
     tab.open("/search")
-    page.get_by_label("From").fill("4/3/2024")
-    page.keyboard.press("Enter")
-    expect(page.get_by_role("alert")).to_contain_text("4/3/2024 is not a time")
-    page.get_by_label("From").fill("2024-03-04 08:00")
+    assert page.locator("#known-lot option").first.get_attribute("value") == LOT
+    tab.check_page("search-start")
+    page.get_by_label("From time").fill("08:00")
+    page.get_by_role("button", name="Search").click()
+    expect(page.get_by_role("alert")).to_contain_text("A time needs its day")
+    tab.check_page("search-refused")
+    page.get_by_label("From day").fill("2024-03-04")
+    expect(page.get_by_label("From time")).to_have_value("08:00")
     page.get_by_label("Lot").fill(LOT)
     page.get_by_label("Replays too").check()
     page.get_by_role("button", name="Search").click()
     ids = page.locator("table.listing tbody th")
     expect(ids).to_have_text([str(number) for number in range(1, 21)])
+    expect(page.locator("#count")).to_have_text("27 estimates match")
     tab.check_page("search")
     page.get_by_role("link", name="Next 20").click()
     expect(ids).to_have_text(["21", "22", "23", "24", "41", "42", "43"])
+    expect(page.locator("#count")).to_have_text("27 estimates match")
     expect(page.locator("table.listing tr").last).to_contain_text("Replay 2")
     rows = list(csv.DictReader(saved(page, "All as CSV").splitlines()))
     assert (len(rows), {row["lot"] for row in rows}) == (27, {f"'{LOT}"})
@@ -68,17 +74,17 @@ def test_a_complaint_is_followed_from_its_lot_to_the_proof(tmp_path, serve, tab,
     report.get_by_role("link", name="18.50 (uncertain)").click()
     expect(page.get_by_role("list", name="From readings to advice")).to_contain_text(re.compile(r"18.5 %\s+Uncertain"))
     page.get_by_role("button", name="Recompute").click()
-    expect(page.locator("#recomputed")).to_contain_text(re.compile(r"The same again.*engine gives\s+18.5 %", re.S))
-    assert (None, PROV.wasDerivedFrom, None) in Graph().parse(data=saved(page, "PROV-O"), format="turtle")
+    expect(page.locator("#recomputed")).to_contain_text(re.compile(r"gives the same value.*gave\s+18.5\s%", re.S))
+    assert (None, PROV.wasDerivedFrom, None) in Graph().parse(data=saved(page, "Turtle"), format="turtle")
 
     page.get_by_role("link", name="Journal").click()
     expect(page.get_by_role("row", name="Retired")).to_contain_text(LOT)
-    expect(page.get_by_role("row", name="Changed the site").first).to_contain_text("Oats.moisture.max: from 15 to 14")
+    expect(page.get_by_role("row", name="Changed the site").first).to_contain_text("Oats › moisture › max: from 15 to 14")
     assert f"'{LOT}" in [row["reason"] for row in csv.DictReader(saved(page, "CSV").splitlines())]
     for head, answer in (("ab", "64 hexadecimal"), ("ab" * 32, "does not verify"), (kept, "It continues the head")):
         page.get_by_label("An earlier head").fill(head)
         page.get_by_role("button", name="Verify").click()
-        expect(page.get_by_role("region", name="Check every hash")).to_contain_text(answer)
+        expect(page.get_by_role("region", name="Check that nothing was altered")).to_contain_text(answer)
     tab.check_page("journal")
     page.get_by_label("An earlier head").fill("")
     page.get_by_label("only the samples since").fill("2024-03-04 08:00")
@@ -94,14 +100,14 @@ def test_a_complaint_is_followed_from_its_lot_to_the_proof(tmp_path, serve, tab,
     page.get_by_role("button", name="Verify").click()
     expect(page.locator("#verified")).to_contain_text("estimate 12 has value 14.0")
     page.get_by_label("An earlier head").fill("")
-    for end, answer in (("noon", "noon"), ("2020-01-01", "no samples"), ("2024-03-04", "estimate 12 has value 14.0")):
+    for end, answer in (("2020-01-01", "no readings"), ("2024-03-04", "estimate 12 has value 14.0")):
         page.get_by_label("Until").fill(end)
         page.get_by_role("button", name="Verify").click()
-        expect(page.get_by_role("region", name="Check every hash")).to_contain_text(answer)
+        expect(page.get_by_role("region", name="Check that nothing was altered")).to_contain_text(answer)
     page.get_by_role("link", name="Search").click()
-    page.get_by_label("Estimate id").fill("12")
+    page.get_by_label("Estimate number").fill("12")
     page.keyboard.press("Enter")
-    expect(page.locator("#recomputed")).to_contain_text(re.compile(r"gives 17 %, and the journal holds\s+14 %"))
+    expect(page.locator("#recomputed")).to_contain_text(re.compile(r"gives 17\s%, and the journal holds\s+14\s%"))
 
 
 def test_an_operator_traces_a_value_through_rejected_frames_a_feeder_and_the_lab(tmp_path, serve, tab):
@@ -119,7 +125,7 @@ def test_an_operator_traces_a_value_through_rejected_frames_a_feeder_and_the_lab
     site.estimate("north", [block([120] * 4, [25, 25, 25, None], [1] * 4)], lab, source=MARKUP)
     page = tab.log_in(site, serve(site).url, "operator")
     tab.open("/estimates/5")
-    steps = ["3 of 3", "exit 50 °C", r"Passed over: main a 120.*Chosen: spare", "15 %", r"\+0\.[1-4]", "Good", "odd"]
+    steps = ["3 of 3", r"exit 50\s°C", r"Passed over: main a is 120.*Chosen: spare", "15 %", r"\+0\.[1-4]", "Good", "Odd"]
     expect(page.locator(".path > li")).to_contain_text([re.compile(step, re.S) for step in steps])
     expect(page.locator("#advice")).to_contain_text(MARKUP[:41])
     expect(page.locator("#record")).to_contain_text(f"a replay of {MARKUP}")

@@ -21,8 +21,10 @@ pytestmark = pytest.mark.long
 
 
 def search(page, start, end):
-    page.get_by_label("From").fill(start)
-    page.get_by_label("To", exact=True).fill(end)
+    for label, moment in (("From", start), ("To", end)):
+        day, _, time = moment.partition(" ")
+        page.get_by_label(f"{label} day").fill(day)
+        page.get_by_label(f"{label} time").fill(time)
     page.get_by_role("button", name="Search").click()
 
 
@@ -90,7 +92,7 @@ def test_a_report_keeps_to_the_frame_and_a_trace_compares_like_with_like(tmp_pat
     tab.check_page("report-frame")
     tab.open("/estimates/5")
     assert site.trace(5).value > 10.1
-    expect(page.locator("#frames td.number")).to_have_text(["10", "12"])
+    expect(page.locator("#frames td.number")).to_have_text(["10 %", "12 %"])
 
 
 def test_a_recurrent_frames_estimates_say_that_their_result_was_voided(tmp_path, serve, tab):
@@ -102,6 +104,6 @@ def test_a_recurrent_frames_estimates_say_that_their_result_was_voided(tmp_path,
     tab.open("/search?retracted=on")
     expect(page.get_by_text("was voided by kim")).to_have_count(3)
     page.get_by_role("link", name="2", exact=True).click()
-    expect(page.get_by_text("It rests on something that was taken back later")).to_be_visible()
+    expect(page.get_by_text("It used a lab result or a period that was taken back later")).to_be_visible()
     tab.open("/report?batch=one")
     expect(page.locator(".findings")).to_contain_text("For 1 min 30 s (100.0 %), moisture leaned on a lab result")

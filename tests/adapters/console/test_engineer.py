@@ -159,7 +159,7 @@ def test_shadows_rules_and_sliders(site, tab):
         for version in (wrong, better):
             tab.open(f"/frames/{version}")
             decide(page, "Run in shadow", "", "Run in shadow anyway" if version == wrong else None)
-            expect(page.get_by_text("have not seen a live sample yet")).to_be_visible()
+            expect(page.get_by_text("have not seen live readings yet")).to_be_visible()
             if version == wrong:
                 page.get_by_role("link", name="Promote").click()
                 expect(page.get_by_role("button", name="Promote anyway")).to_be_visible()
@@ -184,8 +184,8 @@ def test_shadows_rules_and_sliders(site, tab):
         page.get_by_label("Text", exact=True).fill(yaml.safe_dump(RULE))
         press(page, "Register rules")
         decide(page, "Activate", "new", within="#registered")
-        expect(page.locator(".facts").filter(has_text="Advises")).to_contain_text(
-            f"{MESSAGE} In force on north", use_inner_text=True
+        expect(page.locator(".facts").filter(has_text="It says")).to_contain_text(
+            f"{MESSAGE} Severity Low In force on north", use_inner_text=True
         )
 
         tab.open("/frames/drying/what-if")
@@ -199,6 +199,15 @@ def test_shadows_rules_and_sliders(site, tab):
             page.get_by_label("a", exact=True).fill(a)
             expect(answer).to_contain_text(re.compile(shown, re.S))
         expect(page.locator(".slider")).to_contain_text("Just outside")
+        page.get_by_label("a", exact=True).fill("1e6")
+        expect(page.get_by_text("Type a number from")).to_be_visible()
+        expect(answer).to_be_hidden()
+        tab.check_page("what-if-refused")
+        page.get_by_label("a", exact=True).fill("41.7")  # between the slider's steps
+        expect(answer).to_contain_text("14.17 %")
+        page.get_by_role("slider").fill("50")
+        expect(page.get_by_label("a", exact=True)).to_have_value("50")
+        expect(answer).to_contain_text("15 %")
         site.retire("net")
         expect(page.get_by_text("has changed since this page was loaded")).to_be_visible()
         tab.check_page("what-if")

@@ -10,7 +10,7 @@ def test_a_newcomer_makes_an_account_logs_in_and_out(tmp_path, serve, tab):
     site, page = make_site(tmp_path, frame_data("one")), tab.page
     tab.url = serve(site).url
     tab.open("/account")
-    expect(page.get_by_text("dryframe user add NAME")).to_be_visible()
+    expect(page.get_by_text("open the one-time link")).to_be_visible()
     tab.check_page("login")
     site.accounts.add(MARKUP, ["operator"], PASSWORD)
     page.get_by_label("Name").fill(MARKUP)

@@ -41,7 +41,8 @@ def plant(tmp_path, serve):
 def test_a_value_is_shown_only_while_it_is_current(plant, tab):
     page = tab.log_in(plant.site, plant.server.url, "operator")
     tab.open("/")
-    expect(page.get_by_role("row", name="north")).to_contain_text("waiting for a sample")
+    expect(page.get_by_role("row", name="north")).to_contain_text(re.compile("Not live yet.*first readings", re.S))
+    expect(page.get_by_text("None of 1")).to_be_visible()
     tab.check_page("overview-empty")
     page.get_by_role("link", name="north").first.click()
     tile, inputs = page.get_by_label("moisture now"), page.locator("table.inputs")
@@ -50,7 +51,7 @@ def test_a_value_is_shown_only_while_it_is_current(plant, tab):
 
     plant.send(120)
     expect(tile).to_contain_text(re.compile(r"wet basis\s+13.0 %\s+Good"), use_inner_text=True)
-    expect(inputs.get_by_role("row", name=re.compile("^a "))).to_contain_text(re.compile(r"30 °C\s+0 to 80\s+In range"))
+    expect(inputs.get_by_role("row", name=re.compile("^a "))).to_contain_text(re.compile(r"30 °C\s+0 to 80\s°C\s+In range"))
     plant.send(20, b=31, c=None)
     expect(tile).to_contain_text("Uncertain")
     expect(inputs.get_by_role("row", name=re.compile("^b "))).to_contain_text("Just outside")
@@ -67,7 +68,7 @@ def test_a_value_is_shown_only_while_it_is_current(plant, tab):
     expect(tile.locator(".reading")).to_have_text("13.0 %", use_inner_text=True)
     plant.clock.advance(91)
     expect(tile.locator(".reading")).to_have_text("No value", use_inner_text=True)
-    expect(tile).to_contain_text("no sample has come")
+    expect(tile).to_contain_text("No readings have come")
     expect(inputs).to_have_count(0)
 
 
@@ -114,7 +115,7 @@ def test_advisories_that_come_together_are_acknowledged_and_shelved(plant, tab):
     odd.get_by_text("Why").click()
     plant.send(1, a=70, c=60)
     expect(page.get_by_label("moisture now")).to_contain_text(f"{at(plant.seconds):%H:%M:%S}")
-    expect(odd.get_by_text("c = 60 °C")).to_be_visible()  # an update leaves it open
+    expect(odd.get_by_text("because c is above 50. At that time, c was 60 °C.")).to_be_visible()  # an update leaves it open
     tab.check_page("dryer-advisories")
     page.get_by_role("button", name=re.compile("Acknowledge all")).first.focus()
     page.keyboard.press("Enter")
@@ -166,7 +167,7 @@ def test_a_batch_is_started_and_an_implausible_lab_result_is_questioned(plant, t
     page.get_by_role("button", name="Start the batch").click()
     expect(dialog).to_contain_text("No frame applies to Wheat")
     page.get_by_role("button", name="It is right").click()
-    expect(page.locator("#toast")).to_contain_text("starts with the next sample")
+    expect(page.locator("#toast")).to_contain_text("starts with the next readings")
     estimate = plant.send()
     assert (estimate["batch"], estimate["material"], estimate["quality"]) == (MARKUP, "Wheat", "bad")
     expect(page.locator("#heading")).to_contain_text(f"Wheat · batch {MARKUP}")
@@ -184,6 +185,48 @@ def test_the_time_to_target_is_that_of_the_drying_curve(tmp_path, serve, tab):
     expect(page.get_by_role("region", name="Forecast")).to_contain_text("1 h 40 min to moisture 13 %, at 09:50")
     expect(page.get_by_role("button", name="Enter a lab result")).to_have_count(0)
     tab.check_page("dryer-forecast")
+    tab.open("/overview")
+    row = page.get_by_role("row", name="north")
+    expect(row).to_contain_text(re.compile(r"Drying.*23.4 %.*Good.*Target in 1 h 40 min", re.S))
+    tab.check_page("overview-drying")
+
+
+def test_a_dryer_without_a_frame_is_no_alarm_until_its_readings_stop(tmp_path, serve, tab):
+    site, clock = make_site(tmp_path), StillClock()
+    server = serve(site, clock)
+    server.post({"signals": {"a": 30, "b": 20, "c": 20}})
+    page = tab.log_in(site, server.url, "engineer")
+    tab.open("/overview")
+    row = page.get_by_role("row", name="north")
+    expect(row).to_contain_text(re.compile("No frame.*No value.*Train one", re.S))
+    expect(row).to_have_class("normal")
+    clock.advance(91)
+    expect(row).to_have_class("bad")
+
+
+def test_a_sensor_is_taken_out_of_service_and_a_period_is_marked_invalid(plant, tab):
+    page = tab.log_in(plant.site, plant.server.url, "operator")
+    plant.send(20, a=None)
+    tab.open("/dryers/north")
+    dialog, toast = page.get_by_role("dialog"), page.locator("#toast")
+    for status, frame in (("Out of service", "spare"), ("Back in service", "main")):
+        page.get_by_role("button", name="Report on a sensor").click()
+        dialog.get_by_label(status).check()
+        dialog.get_by_label("Reason").fill("a loose wire")
+        page.get_by_role("button", name="Record it").click()
+        expect(toast).to_contain_text("a is out of service" if frame == "spare" else "a is in service")
+        assert plant.send(20)["frame"].startswith(frame)
+    page.get_by_role("button", name="Mark a period invalid").click()
+    dialog.get_by_label("Reason").fill("cleaning")
+    dialog.get_by_label("From").fill("2024-03-04T08:25")
+    dialog.get_by_label("To", exact=True).fill("2025-03-04T09:00")
+    page.get_by_role("button", name="Mark it invalid").click()
+    expect(dialog).to_contain_text("ends over a day from now")
+    tab.check_page("dialog-invalid")
+    dialog.get_by_label("To", exact=True).fill("2024-03-04T09:00")
+    page.get_by_role("button", name="Mark it invalid").click()
+    expect(toast).to_contain_text("The period is marked invalid")
+    assert plant.send()["reason_code"] == "invalid_period"
 
 
 def test_a_click_on_the_trend_asks_for_that_estimate_and_zooming_asks_anew(plant, tab):

@@ -116,7 +116,7 @@ def test_any_result_is_amended_and_an_implausible_amendment_is_questioned(tmp_pa
     expect(page.get_by_role("row", name="13.02 %")).to_contain_text(re.compile("Corrected.*lab", re.S))
     tab.check_page("lab-results")
     page.get_by_role("link", name="Earlier").click()
-    expect(page.get_by_text("No result was sampled in this week")).to_be_visible()
+    expect(page.get_by_text("No lab sample was taken in this week")).to_be_visible()
 
 
 def test_a_save_that_hangs_and_is_cancelled_does_not_swallow_the_next(tmp_path, serve, tab):
@@ -151,7 +151,7 @@ def test_shelved_advisories_are_counted_and_explained(tmp_path, serve, tab):
         page.locator(f"[id='advisory-sensor-failed:{signal}']").get_by_role("button", name="Shelve").click()
         for reason, answer in (
             ("  ", page.get_by_text("Give a reason")),
-            (f"{signal} is unplugged", page.get_by_text(f":{signal} is shelved")),
+            (f"{signal} is unplugged", page.get_by_text(f"Sensor failed: {signal}” is shelved for")),
         ):
             page.get_by_role("textbox", name="Reason").fill(reason)
             page.keyboard.press("Enter")
