@@ -59,11 +59,11 @@ _PHRASES = [
         r"\bsamples that bring no time": "readings that bring no time",
         # A unit on each number
         r"(?<=\S) ([-+]?\d[\d.e+-]*|…)( [^,()]{1,30}?|) is (above|below) ([-+]?\d[\d.e+-]*) \(": r" is \1\2, \3 \4\2 (",
-        r"jumped to ([-+]?\d[\d.e+-]*|…)( [^,]{1,30}), by more than ([\d.]*\d)(?=$|[.):])": r"jumped to \1\2, by more than \3\2",
+        r"(jumped to \S+( [^,]{1,30}), by more than [\d.]*\d)(?=$|\.\s|\.$|[):])": r"\1\2",
         r"\(trained range of": "(the end of the trained range of",
         r"\(tolerated by (\S+)\)": r"(as far as \1 can be trusted)",
         # Terms of the trade that an operator need not know
-        r"the data do not pin down the gain from (\S+) to (\S+), which lies between \S+ and \S+?(?=[.)](?:\s|$)|\)|$)": (
+        r"the data do not pin down the gain from (\S+) to (\S+), which lies between \S+ and [-+.e\d]*\d": (
             r"the history does not show clearly enough how much \1 changes \2"
         ),
         r"no step test gives the gain from (\S+) to (\S+),": r"no step test shows how much \1 changes \2,",

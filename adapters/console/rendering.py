@@ -42,7 +42,11 @@ def decimals(value: float, digits: int) -> int:
 
 
 def amount(
-    value: float | None, spelling: str | None = "", error: float | None = None, sign: str = "", places: int | None = None
+    value: float | None,
+    spelling: str | None = "",
+    error: float | None = None,
+    sign: str = "",
+    places: int | None = None,
 ) -> str:
     """Write a number with the digits that it deserves, and its unit's symbol: 30.0974 m3/h gives `30.1 m³/h`.
 

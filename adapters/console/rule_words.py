@@ -74,7 +74,9 @@ def message_words(message: str) -> str:
 
 def advisory_title(key: str) -> str:
     """Name an advisory or a rule in words: `sensor-failed:fan` gives `Sensor failed: fan`."""
-    name, *subjects = key.replace(NOTICE + MOVE, "move:").replace(LAB_KEY, "lab-result-beyond-limit:").removeprefix(NOTICE).split(":")
+    name, *subjects = (
+        key.replace(NOTICE + MOVE, "move:").replace(LAB_KEY, "lab-result-beyond-limit:").removeprefix(NOTICE).split(":")
+    )
     return ": ".join([name[:1].upper() + name[1:].replace("-", " "), *subjects])
 
 

@@ -230,7 +230,9 @@ def _advisories(account: RunReport) -> Iterator[ReportTable]:
             when(advisory.raised, account),
             length((advisory.cleared - advisory.raised).total_seconds()) if advisory.cleared else "still stands",
             Cell(advisory.severity.capitalize(), short=True),
-            plain(advisory.message if advisory.rule else "".join(advisory.message.partition(". ")[:2])),  # advice has a long rationale
+            plain(
+                advisory.message if advisory.rule else "".join(advisory.message.partition(". ")[:2])
+            ),  # advice has a long rationale
             _answers(advisory, account),
         ]
         for advisory in shown

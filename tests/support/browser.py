@@ -123,7 +123,7 @@ class Tab:
         return self.page.goto(f"{self.url}/console{path}")
 
     def check_page(self, name):
-        """Once its trends are drawn, check the page with axe, for plain words, and for sideways scrolling at each size."""
+        """Once its trends are drawn, check the page with axe, for plain words, and for sideways scrolling."""
         from axe_playwright_python.sync_playwright import Axe
 
         self.page.wait_for_load_state()

@@ -40,7 +40,13 @@ async def search(context: Context) -> Response:
         results["refusal"] = plain(str(refusal))
     listed = await context.in_thread(filter_choices, context.site)
     return context.render(
-        "auditor/search.html", filters=filters, position=position, is_idle=is_idle, most_counted=MOST_COUNTED, **results, **listed
+        "auditor/search.html",
+        filters=filters,
+        position=position,
+        is_idle=is_idle,
+        most_counted=MOST_COUNTED,
+        **results,
+        **listed,
     )
 
 
@@ -53,7 +59,7 @@ async def export(context: Context) -> Response:
 
 
 def filter_choices(site: Site) -> dict[str, Any]:
-    """Return the dryers, runs and names that the forms offer. A dryer that has left the site is still in the journal."""
+    """Return the dryers, runs and names that the forms offer, also of a dryer that has left the site."""
     runs = site.runs()
     dryers = sorted({*site.store.plans(), *(run.dryer for run in runs)}, key=str.casefold)
     replays = [

@@ -35,7 +35,12 @@ async def trace(context: Context, number: EstimateId) -> Response:
     """Show where an estimate came from."""
     result = await context.in_worker(Site.trace, number)
     return context.render(
-        "auditor/trace.html", trace=result, idle=is_idle(result.reason_code), gauge=gauge, tones=TONES, condition_labels=CONDITION_LABELS
+        "auditor/trace.html",
+        trace=result,
+        idle=is_idle(result.reason_code),
+        gauge=gauge,
+        tones=TONES,
+        condition_labels=CONDITION_LABELS,
     )
 
 

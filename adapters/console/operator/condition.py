@@ -92,7 +92,9 @@ def _unready(live: Live, plan: Plan, current: Current) -> Unready:
     return "no readings" if state and state.time is None else ""
 
 
-def _findings(current: Current, values: list[OutputDisplay], shelved: list[AdvisoryView], unready: Unready) -> Iterator[tuple[str, str]]:
+def _findings(
+    current: Current, values: list[OutputDisplay], shelved: list[AdvisoryView], unready: Unready
+) -> Iterator[tuple[str, str]]:
     """Yield the tone and label of each abnormality. Of equally grave ones, the first names the dryer's state."""
     if any(value.tone == "bad" for value in values):
         yield "bad", {"stale": "No readings", "standby": "Not served here"}.get(current.status, "No value")

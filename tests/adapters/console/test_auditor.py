@@ -79,7 +79,9 @@ def test_a_complaint_is_followed_from_its_lot_to_the_proof(tmp_path, serve, tab,
 
     page.get_by_role("link", name="Journal").click()
     expect(page.get_by_role("row", name="Retired")).to_contain_text(LOT)
-    expect(page.get_by_role("row", name="Changed the site").first).to_contain_text("Oats › moisture › max: from 15 to 14")
+    expect(page.get_by_role("row", name="Changed the site").first).to_contain_text(
+        "Oats › moisture › max: from 15 to 14"
+    )
     assert f"'{LOT}" in [row["reason"] for row in csv.DictReader(saved(page, "CSV").splitlines())]
     for head, answer in (("ab", "64 hexadecimal"), ("ab" * 32, "does not verify"), (kept, "It continues the head")):
         page.get_by_label("An earlier head").fill(head)
@@ -125,7 +127,15 @@ def test_an_operator_traces_a_value_through_rejected_frames_a_feeder_and_the_lab
     site.estimate("north", [block([120] * 4, [25, 25, 25, None], [1] * 4)], lab, source=MARKUP)
     page = tab.log_in(site, serve(site).url, "operator")
     tab.open("/estimates/5")
-    steps = ["3 of 3", r"exit 50\s°C", r"Passed over: main a is 120.*Chosen: spare", "15 %", r"\+0\.[1-4]", "Good", "Odd"]
+    steps = [
+        "3 of 3",
+        r"exit 50\s°C",
+        r"Passed over: main a is 120.*Chosen: spare",
+        "15 %",
+        r"\+0\.[1-4]",
+        "Good",
+        "Odd",
+    ]
     expect(page.locator(".path > li")).to_contain_text([re.compile(step, re.S) for step in steps])
     expect(page.locator("#advice")).to_contain_text(MARKUP[:41])
     expect(page.locator("#record")).to_contain_text(f"a replay of {MARKUP}")

@@ -47,12 +47,16 @@ def test_learnt_ranges_and_conditions_are_shown_on_the_dryer_and_in_a_trace(plan
     expect(row.locator(".gauge .learnt")).to_be_visible()
     tab.check_page("dryer-learnt")
     tab.open("/overview")
-    expect(page.get_by_role("row", name="north")).to_contain_text(re.compile(r"Good.*90 % interval 1\d.\d to 1\d.\d %", re.S))
+    expect(page.get_by_role("row", name="north")).to_contain_text(
+        re.compile(r"Good.*90 % interval 1\d.\d to 1\d.\d %", re.S)
+    )
     tab.open(f"/estimates/{last['id']}")
     expect(page.locator("#ranges").get_by_role("row", name=re.compile("^a "))).to_contain_text("10 to 38")
     tab.check_page("trace-learnt")
     tab.open(f"/estimates/{first['id']}")
-    expect(page.locator("#conditions").get_by_role("row", name="recent lab result").locator(".badge")).to_have_text("No")
+    expect(page.locator("#conditions").get_by_role("row", name="recent lab result").locator(".badge")).to_have_text(
+        "No"
+    )
 
 
 def stepped(plant):

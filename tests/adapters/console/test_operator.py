@@ -51,7 +51,9 @@ def test_a_value_is_shown_only_while_it_is_current(plant, tab):
 
     plant.send(120)
     expect(tile).to_contain_text(re.compile(r"wet basis\s+13.0 %\s+Good"), use_inner_text=True)
-    expect(inputs.get_by_role("row", name=re.compile("^a "))).to_contain_text(re.compile(r"30 °C\s+0 to 80\s°C\s+In range"))
+    expect(inputs.get_by_role("row", name=re.compile("^a "))).to_contain_text(
+        re.compile(r"30 °C\s+0 to 80\s°C\s+In range")
+    )
     plant.send(20, b=31, c=None)
     expect(tile).to_contain_text("Uncertain")
     expect(inputs.get_by_role("row", name=re.compile("^b "))).to_contain_text("Just outside")
@@ -115,7 +117,9 @@ def test_advisories_that_come_together_are_acknowledged_and_shelved(plant, tab):
     odd.get_by_text("Why").click()
     plant.send(1, a=70, c=60)
     expect(page.get_by_label("moisture now")).to_contain_text(f"{at(plant.seconds):%H:%M:%S}")
-    expect(odd.get_by_text("because c is above 50. At that time, c was 60 °C.")).to_be_visible()  # an update leaves it open
+    expect(
+        odd.get_by_text("because c is above 50. At that time, c was 60 °C.")
+    ).to_be_visible()  # an update leaves it open
     tab.check_page("dryer-advisories")
     page.get_by_role("button", name=re.compile("Acknowledge all")).first.focus()
     page.keyboard.press("Enter")

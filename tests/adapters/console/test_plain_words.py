@@ -26,15 +26,19 @@ def spaced(text):
     [
         (
             "fan 30.09741234 m³/h is above 28.0 (trained range of drum-moisture-from-fan-and-2-more-aafe)",
-            "fan is 30.1 m³/h, above 28 m³/h (the end of the trained range of drum-moisture from fan and 2 more signals)",
+            "fan is 30.1 m³/h, above 28 m³/h (the end of the trained range of "
+            "drum-moisture from fan and 2 more signals)",
         ),
-        ("a 31.00412 °C is above 31.001 (not a valid reading)", "a is 31.004 °C, above 31.001 °C (not a valid reading)"),
+        (
+            "a 31.00412 °C is above 31.001 (not a valid reading)",
+            "a is 31.004 °C, above 31.001 °C (not a valid reading)",
+        ),
         ("a jumped to 90.5 °C, by more than 20.0", "a jumped to 90.5 °C, by more than 20 °C"),
         ("Hold. From drum-control@dc54aa00ff12.", "Hold. This comes from the frame drum-control."),
         ("m-without-air_temp-fan ranks higher", "m without air_temp and fan ranks higher"),
         (
-            "steam is held: the data do not pin down the gain from steam to moisture, which lies between -0.4 and 0.12.",
-            "steam is held: the history does not show clearly enough how much steam changes moisture.",
+            "It is held: the data do not pin down the gain from steam to moisture, which lies between -0.4 and 0.12.",
+            "It is held: the history does not show clearly enough how much steam changes moisture.",
         ),
         ("stale: no sample has come for 90 s", "no readings have come for 90 s"),
         ("It is overdue. Take a sample.", "It is overdue. Take a lab sample."),
@@ -93,7 +97,11 @@ def test_every_reason_shipped_rule_and_condition_of_quality_has_plain_words():
         ("signal.failed", "sensor-failed:fan", "fan gives no usable reading"),
         ("signal.failed", "", "a signal gives no usable reading"),
         ("moisture > moisture.max", "too-wet", "moisture is above the maximum for moisture"),
-        ("too_wet and (a < 1 or not b.good)", "", "“too wet” holds and (a is below 1 or it is not so that the estimate of b is good)"),
+        (
+            "too_wet and (a < 1 or not b.good)",
+            "",
+            "“too wet” holds and (a is below 1 or it is not so that the estimate of b is good)",
+        ),
         ("(a + b) * 2 >= max(c, 3)", "", "(a plus b) times 2 is at least the greatest of c and 3"),
     ],
 )

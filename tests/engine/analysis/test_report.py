@@ -158,7 +158,7 @@ def test_it_names_who_answered_and_a_frame_since_found_faulty(tmp_path, monkeypa
     monkeypatch.setattr(occurrences, "MOST_LISTED", 1)
     said = " ".join(dryframe(tmp_path, "report", "north").out.split())
     assert "which gave values for 10 min, was found inadequate by judge" in said
-    assert "odd 2 shift A (1)" in said
+    assert "Odd 2 shift A (1)" in said
 
 
 def test_a_result_reported_at_once_is_not_compared_with_the_estimate_that_it_corrected(tmp_path):
