@@ -12,6 +12,7 @@ import msgspec
 
 from dryframe.engine.times import present
 from dryframe.engine.training.reports import TrainingReport
+from dryframe.kb.file_replacement import replace_file
 from dryframe.kb.private_files import create_private, make_folder
 
 _UNSAFE = r"[^\w.-]"  # in a file's name, such as the colon of drum:3
@@ -37,7 +38,7 @@ def keep_report(site_folder: Path, report: TrainingReport, by: str, *, as_latest
         for path in paths:
             create_private(part)
             part.write_bytes(content)
-            part.replace(path)
+            replace_file(part, path)
     except OSError as error:
         with suppress(OSError):
             part.unlink()

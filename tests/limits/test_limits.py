@@ -74,14 +74,13 @@ def arguments_for(case, folder):
 def refusal(folder, words, given=""):
     """Run a command that must be refused, and return its message and its seconds of CPU."""
     command = [sys.executable, "-c", "from dryframe.adapters.cli import main; main()", "--site", folder, *words]
-    before = psutil.Process().cpu_times()
-    done = subprocess.run(command, input=given, capture_output=True, text=True, preexec_fn=cap_memory)
+    before, cap = psutil.Process().cpu_times(), cap_memory if sys.platform == "linux" else None
+    done = subprocess.run(command, input=given, capture_output=True, text=True, preexec_fn=cap)
     seconds = sum(psutil.Process().cpu_times()[2:4]) - sum(before[2:4])
     assert (done.returncode, "Traceback" in done.stderr) == (2, False), done.stderr[-2000:]
     return done.stderr, seconds
 
 
-@on_linux
 @pytest.mark.parametrize("case", [*QUICK, *(pytest.param(case, marks=pytest.mark.long) for case in COMMANDS)])
 def test_a_command_refuses(plant, tmp_path, case, request):
     folder, what = shutil.copytree(plant, tmp_path / "site"), case.partition(":")[0]

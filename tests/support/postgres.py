@@ -1,14 +1,19 @@
 """PostgreSQL servers of a test's own on loopback, which it may stop, copy to a standby, and promote."""
 
-import os
-import shutil
-import subprocess
-import tempfile
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
+from tests.support.programs import run_program
 from tests.support.requirements import need
 from tests.support.server import free_ports
+
+
+@cache
+def as_postgres():
+    """Return the words to put before a command of PostgreSQL's, which refuses to run as root."""
+    as_root = run_program("id", "-u").stdout.strip() == "0"
+    return ("env", "-C", "/", "setpriv", "--reuid=postgres", "--regid=postgres", "--init-groups") if as_root else ()
 
 
 class Cluster:
@@ -16,19 +21,15 @@ class Cluster:
 
     def __init__(self):
         self.programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None)
-        need(self.programs and os.name == "posix", "Debian's PostgreSQL programs")
-        self.folder, (self.port,) = tempfile.mkdtemp(), free_ports(1)
+        need(self.programs, "Debian's PostgreSQL programs")
+        self.folder, (self.port,) = run_program(*as_postgres(), "mktemp", "-d").stdout.strip(), free_ports(1)
         self.url = f"postgresql://dryframe@127.0.0.1:{self.port}/postgres"
-        self.user = "postgres" if os.geteuid() == 0 else None
-        if self.user:
-            shutil.chown(self.folder, self.user)
 
     def run(self, program, *words):
         """Run one of PostgreSQL's programs on the data folder, and return its exit status."""
-        command = [self.programs / program, "-D", self.folder, *words]
-        return subprocess.run(
-            command, user=self.user, cwd=self.folder, stdout=subprocess.DEVNULL, check=False
-        ).returncode
+        done = run_program(*as_postgres(), (self.programs / program).as_posix(), "-D", self.folder, *words)
+        print(done.stderr, end="")
+        return done.returncode
 
     def control(self, verb):
         """Start, promote, or stop as a crash would."""
@@ -49,4 +50,4 @@ def cluster(primary=None):
         yield server
     finally:
         server.control("stop")
-        shutil.rmtree(server.folder)
+        run_program("rm", "-r", server.folder, check=True)

@@ -18,8 +18,7 @@ from dryframe.adapters.http.listener import ListenAddress
 from dryframe.engine import Site
 from dryframe.kb.access.tokens import ROLES
 from tests.support.plant import dryframe, frame_data, make_site, site_data
-from tests.support.requirements import needs_linux
-from tests.support.server import Client, StillClock, at, serve_command, served
+from tests.support.server import OWN_CONSOLE, Client, StillClock, at, serve_command, served, stop_in_order
 
 NORTH = "/v1/dryers/north"
 LINE = frame_data("line", 10, slope=0.1)  # 10 + a / 10
@@ -236,9 +235,8 @@ def test_metrics_give_no_value_once_it_is_stale(client):
     assert [metrics().get(name) for name in ("dryframe_estimate", "good", "uncertain", "bad")] == [None, 0, 0, 1]
 
 
-@needs_linux("lists the sockets of another process, and stops it with SIGTERM")
 def test_a_tokens_life_on_the_real_server(site, tmp_path):
-    with serve_command(tmp_path, {}) as server:
+    with serve_command(tmp_path, {}, **OWN_CONSOLE) as server:
         (token,) = dryframe(tmp_path, "token", "create", "scada", "--role", "ppcs", "--by", "mari").out.split()
         client = Client(server.url, {"ppcs": token})
         assert client.post(sample(20)).status_code == 200
@@ -249,12 +247,13 @@ def test_a_tokens_life_on_the_real_server(site, tmp_path):
         ]
         assert [connection.laddr.ip for connection in listening] == ["127.0.0.1"]
         assert "is taken" in dryframe(tmp_path, "token", "create", "SCADA", "--role", "ppcs", status=2).err
-        assert "in use" in dryframe(tmp_path, "serve", "--port", listening[0].laddr.port, status=2).err
+        assert (
+            "Choose another with --port" in dryframe(tmp_path, "serve", "--port", listening[0].laddr.port, status=2).err
+        )
         dryframe(tmp_path, "token", "revoke", "scada", "--by", "jaan")
         assert client.post(sample(20)).status_code == client.ppcs.get("/v1/dryers").status_code == 401
         client.close()
-        server.process.terminate()
-        assert server.process.wait(20) == 0
+        assert stop_in_order(server.process) == 0
         assert "Traceback" not in server.log()
     (listed,) = dryframe(tmp_path, "token", "list", "--json").json()
     assert (listed["role"], listed["created_by"], listed["revoked_by"]) == ("ppcs", "mari", "jaan")

@@ -1,7 +1,6 @@
 """The real server, killed, frozen and cut off from its database or its disk."""
 
 import random
-import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -162,16 +161,15 @@ def freeze_while_writing(process, url):
 
     with psycopg.connect(url, autocommit=True) as watcher:
         while True:
-            process.send_signal(signal.SIGSTOP)
+            psutil.Process(process.pid).suspend()
             time.sleep(0.05)
             locks = "SELECT 1 FROM pg_locks l JOIN pg_database d ON d.oid = l.database WHERE locktype = 'advisory'"
             if watcher.execute(f"{locks} AND datname = current_database()").fetchone():
                 return
-            process.send_signal(signal.SIGCONT)
+            psutil.Process(process.pid).resume()
             time.sleep(random.uniform(0, 0.01))
 
 
-@needs_linux("freezes a process with SIGSTOP")
 @pytest.mark.parametrize("fate", ["frozen", pytest.param("killed", marks=pytest.mark.long)])
 def test_a_waiting_server_takes_over_within_10_s(tmp_path, postgres, fate):
     answers = []
@@ -187,7 +185,8 @@ def test_a_waiting_server_takes_over_within_10_s(tmp_path, postgres, fate):
                     answers += until(lambda: second.post(SAMPLE).json().get("estimates"), seconds=10)
                     print(f"\n{fate}: the other server answered after {time.monotonic() - began:.1f} s")
                 finally:
-                    first.process.send_signal(signal.SIGCONT)
+                    with suppress(psutil.NoSuchProcess):
+                        psutil.Process(first.process.pid).resume()
             if fate == "frozen":
                 assert (first.post(SAMPLE).status_code, quality(first), quality(second)) == (503, "bad", "good")
         check_journal(site, answers)
