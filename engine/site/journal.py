@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from dryframe.engine.analysis import trend
-from dryframe.engine.audit import estimates, trace, verify
-from dryframe.engine.audit.parallel import Progress
+from dryframe.engine.audit import estimates
 from dryframe.engine.runs import replay
 from dryframe.engine.site.base import SiteBase, ignore
 from dryframe.engine.site.data import Data, read_data
@@ -21,11 +19,15 @@ from dryframe.kb.journal.reading import RunInfo
 
 if TYPE_CHECKING:
     from dryframe.engine.analysis.report.result import Report
+    from dryframe.engine.analysis.trend import OutputTrend
     from dryframe.engine.audit.activity import Activity
     from dryframe.engine.audit.archive import Archive, Archiving
     from dryframe.engine.audit.backup import JournalCopy
     from dryframe.engine.audit.estimates import Extent
     from dryframe.engine.audit.movement.explanation import Movement
+    from dryframe.engine.audit.parallel import Progress
+    from dryframe.engine.audit.trace import Trace
+    from dryframe.engine.audit.verify import Verification
 
 
 class Replay(replay.ReplaySummary, Tabular, frozen=True, dict=True):
@@ -101,9 +103,11 @@ class JournalMethods(SiteBase):
         end: datetime | None = None,
         *,
         run: int | None = None,
-    ) -> trend.OutputTrend:
+    ) -> OutputTrend:
         """Return enough estimates to draw a period of any length, with its peaks and gaps."""
-        return trend.trend(self.store, dryer, output, start, end, run)
+        from dryframe.engine.analysis.trend import trend
+
+        return trend(self.store, dryer, output, start, end, run)
 
     def runs(self, dryer: str | None = None) -> Table[RunInfo]:
         """List the runs of one dryer, or of all, oldest first."""
@@ -119,9 +123,11 @@ class JournalMethods(SiteBase):
 
         return activity(self.store, find, dryer, start, end)
 
-    def trace(self, estimate_id: int) -> trace.Trace:
+    def trace(self, estimate_id: int) -> Trace:
         """Explain where an estimate came from, and compute it again from the stored readings and plan."""
-        return trace.trace(self.store, estimate_id)
+        from dryframe.engine.audit.trace import trace
+
+        return trace(self.store, estimate_id)
 
     def movement(self, estimate_id: int, since: datetime | timedelta) -> Movement:
         """Say what each signal and the lab have added to an estimate since a time, or over so long before it."""
@@ -136,12 +142,14 @@ class JournalMethods(SiteBase):
         start: datetime | None = None,
         end: datetime | None = None,
         progress: Progress = ignore,
-    ) -> verify.Verification:
+    ) -> Verification:
         """Check every hash, and recompute every estimate. With `head`, also check that the journal once had that head.
 
         With `start` or `end`, check only the knowledge and the samples of that period.
         """
-        return verify.verify(self.store, head, progress, start, end)
+        from dryframe.engine.audit.verify import verify
+
+        return verify(self.store, head, progress, start, end)
 
     def head(self) -> str:
         """Return the hash over all chains. Keep it elsewhere, to give to `verify` later."""
