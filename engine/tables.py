@@ -7,7 +7,7 @@ from datetime import datetime
 from html import escape
 from itertools import chain, islice, repeat
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_type_hints
 
 import msgspec
 
@@ -26,6 +26,7 @@ class Tabular:
     """Anything that has rows: structs, named tuples or dicts, all with the same fields."""
 
     zone: str  # in which times are given
+    row_type: type | None = None  # whose fields give the columns and their types where the rows cannot
 
     def _rows(self) -> Iterable[Any]:
         raise NotImplementedError
@@ -34,8 +35,9 @@ class Tabular:
         """The rows as a Polars DataFrame, with times on the site's clock. Nested values become plain data."""
         import polars as pl
 
-        columns = _columns(self._rows())
-        return pl.DataFrame([_series(name, cells, self.zone) for name, cells in columns.items()])
+        declared = _declared_types(self.row_type, self.zone) if self.row_type else {}
+        columns = _columns(self._rows()) or {name: [] for name in declared}
+        return pl.DataFrame([_series(name, cells, self.zone, declared.get(name)) for name, cells in columns.items()])
 
     def to_pandas(self) -> Any:
         """The rows as a pandas DataFrame, with times on the site's clock."""
@@ -48,7 +50,9 @@ class Tabular:
         def converted(series: pl.Series) -> Any:  # Polars' own conversion would need pyarrow
             if series.dtype == pl.Datetime:
                 return pd.to_datetime(series.to_numpy(), utc=True).tz_convert(self.zone)
-            return series.to_numpy() if series.dtype.is_numeric() else series.to_list()
+            if series.dtype.is_numeric() or series.dtype == pl.Boolean:
+                return series.to_numpy()
+            return series.to_list() or pd.Series(dtype=str if series.dtype == pl.String else object)
 
         return pd.DataFrame({series.name: converted(series) for series in self.to_polars()})
 
@@ -69,9 +73,9 @@ class Tabular:
 class Table(Tabular, list[T]):
     """A list of results."""
 
-    def __init__(self, rows: Iterable[T], zone: str) -> None:
+    def __init__(self, rows: Iterable[T], zone: str, row_type: type | None = None) -> None:
         list.__init__(self, rows)
-        self.zone = zone
+        self.zone, self.row_type = zone, row_type
 
     def _rows(self) -> Iterable[T]:
         return self
@@ -80,8 +84,8 @@ class Table(Tabular, list[T]):
 class Search(Tabular, Generator[T, None, None], Generic[T]):
     """Results that are read from the journal as they are wanted. Converting or showing them searches anew."""
 
-    def __init__(self, search: Callable[[], Generator[T, None, None]], zone: str) -> None:
-        self._search, self._found, self.zone = search, search(), zone
+    def __init__(self, search: Callable[[], Generator[T, None, None]], zone: str, row_type: type | None = None) -> None:
+        self._search, self._found, self.zone, self.row_type = search, search(), zone, row_type
 
     def __iter__(self) -> Generator[T, None, None]:
         return self._found
@@ -119,7 +123,31 @@ def _page_columns(rows: list[Any]) -> Iterable[tuple[str, Iterable[Any]]]:
     return [(name, map(attrgetter(name), rows)) for name in names]
 
 
-def _series(name: str, cells: list[Any], zone: str) -> pl.Series:
+def _declared_types(row_type: type, zone: str) -> dict[str, pl.DataType]:
+    """Return the type of each field's column, as `_series` finds it from a cell."""
+    import polars as pl
+    from msgspec import inspect
+
+    plain = {
+        inspect.StrType: pl.String(),
+        inspect.LiteralType: pl.String(),
+        inspect.IntType: pl.Int64(),
+        inspect.FloatType: pl.Float64(),
+        inspect.BoolType: pl.Boolean(),
+        inspect.DateTimeType: pl.Datetime("us", zone),
+    }
+
+    def column_type(field: inspect.Type) -> pl.DataType:
+        if isinstance(field, inspect.UnionType):
+            return column_type(next(part for part in field.types if not isinstance(part, inspect.NoneType)))
+        return plain.get(type(field), pl.Object())
+
+    described: Any = inspect.type_info(row_type)
+    types = {field.name: column_type(field.type) for field in described.fields}
+    return {name: types[name] for name in get_type_hints(row_type) if name in types}  # in the order of declaration
+
+
+def _series(name: str, cells: list[Any], zone: str, declared: pl.DataType | None) -> pl.Series:
     import polars as pl
 
     first = next((cell for cell in cells if cell is not None), None)
@@ -127,7 +155,7 @@ def _series(name: str, cells: list[Any], zone: str) -> pl.Series:
         microseconds = [cell and round(cell.timestamp() * 1e6) for cell in cells]
         return pl.Series(name, microseconds, pl.Int64).cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone)
     if first is None or isinstance(first, str | int | float):
-        return pl.Series(name, cells, pl.Float64 if first is None else None, strict=False)
+        return pl.Series(name, cells, (declared or pl.Float64) if first is None else None, strict=False)
     return pl.Series(name, msgspec.to_builtins(cells), pl.Object)
 
 

@@ -72,5 +72,5 @@ class SiteBase:
 
             revocations.after_failover(self.store)
 
-    def _table(self, rows: Iterable[T]) -> Table[T]:
-        return Table(rows, self.store.timezone())
+    def _table(self, rows: Iterable[T], row_type: type[T] | None = None) -> Table[T]:
+        return Table(rows, self.store.timezone(), row_type)

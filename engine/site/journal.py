@@ -53,7 +53,9 @@ class JournalMethods(SiteBase):
         history, lab = read_data(self.store, dryer, history, lab, reading)
         summary = replay.replay(self.store, dryer, history, lab, source, self.by, publish)
         replayed = Replay(*msgspec.structs.astuple(summary))
-        vars(replayed).update(zone=self.store.timezone(), _rows=lambda: self.estimates(run=summary.run))
+        vars(replayed).update(
+            zone=self.store.timezone(), row_type=estimates.Estimate, _rows=lambda: self.estimates(run=summary.run)
+        )
         return replayed
 
     def estimates(self, **query: Any) -> Search[estimates.Estimate]:
@@ -61,7 +63,7 @@ class JournalMethods(SiteBase):
         `Query`.
         """
         wanted = estimates.Query(**query)
-        return Search(lambda: estimates.search(self.store, wanted), self.store.timezone())
+        return Search(lambda: estimates.search(self.store, wanted), self.store.timezone(), estimates.Estimate)
 
     def count_estimates(self, most: int, **query: Any) -> int:
         """Count what `estimates` would yield, but stop at `most`."""
@@ -113,7 +115,7 @@ class JournalMethods(SiteBase):
         """List the runs of one dryer, or of all, oldest first."""
         with self.store.reading() as journal:
             runs = journal.runs(dryer)
-        return self._table(runs)
+        return self._table(runs, RunInfo)
 
     def activity(
         self, find: str = "", *, dryer: str | None = None, start: datetime | None = None, end: datetime | None = None

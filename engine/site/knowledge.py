@@ -31,7 +31,7 @@ class KnowledgeMethods(SiteBase):
 
     def frames(self, dryer: str | None = None, material: str | None = None) -> Table[catalogue.FrameListing]:
         """List every version of a frame by name or, for a dryer or a material, its candidates in the order of rank."""
-        return self._table(catalogue.frames(self.store, dryer, material))
+        return self._table(catalogue.frames(self.store, dryer, material), catalogue.FrameListing)
 
     def show(self, reference: str) -> Registrable:
         """Return a frame or a rule. A bare name means its active version, or else the last one registered."""
@@ -39,7 +39,7 @@ class KnowledgeMethods(SiteBase):
 
     def history(self) -> Table[audit_log.DetailedAuditEntry]:
         """List every change of knowledge, oldest first."""
-        return self._table(audit_log.audit_log(self.store))
+        return self._table(audit_log.audit_log(self.store), audit_log.DetailedAuditEntry)
 
     def query(self, sparql: str, *, seconds: float | None = None) -> Table[dict[str, Any]]:
         """Return the rows that answer a read-only SPARQL query, which is stopped after `seconds` (by default 30)."""
@@ -56,12 +56,12 @@ class KnowledgeMethods(SiteBase):
     def rules(self, dryer: str | None = None) -> Table[catalogue.RuleListing]:
         """List every version of a rule or, for a dryer, the active ones that apply to it."""
         self.sync()
-        return self._table(catalogue.rules(self.store, dryer))
+        return self._table(catalogue.rules(self.store, dryer), catalogue.RuleListing)
 
     def limits(self, dryer: str | None = None) -> Table[catalogue.LimitListing]:
         """List each material's limits on one dryer, or on all."""
         self.sync()
-        return self._table(catalogue.limits(self.store, dryer))
+        return self._table(catalogue.limits(self.store, dryer), catalogue.LimitListing)
 
     def coverage(self, dryer: str) -> FrameCoverage:
         """Place the frames in service on the tree of dryers and, for this dryer, on the tree of materials."""

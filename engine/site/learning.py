@@ -89,7 +89,7 @@ class LearningMethods(SiteBase):
         self.sync()
         history, lab = read_optional_data(self.store, dryer, history, lab, reading)
         checked = site_check.check(self.store, dryer, history, lab)
-        return replace(checked, findings=self._table(checked.findings))
+        return replace(checked, findings=self._table(checked.findings, site_check.Finding))
 
     def evaluate(
         self,

@@ -126,11 +126,11 @@ class PlantMethods(SiteBase):
         self, dryer: str, *, start: datetime | None = None, end: datetime | None = None, run: int | None = None
     ) -> Table[lab_results.LabRecord]:
         """List the lab results of a run, by default the live one, with their corrections, in order of sampling."""
-        return self._table(lab_results.listed(self.store, dryer, start, end, run))
+        return self._table(lab_results.listed(self.store, dryer, start, end, run), lab_results.LabRecord)
 
     def advisories(self, dryer: str | None = None, *, run: int | None = None) -> Table[AdvisoryView]:
         """List the advisories that are not over, in each dryer's live run or, failing that, its last replay."""
-        return self._table(advisories.current(self.store, dryer, run))
+        return self._table(advisories.current(self.store, dryer, run), advisories.AdvisoryView)
 
     def advisory_history(
         self,
@@ -141,7 +141,7 @@ class PlantMethods(SiteBase):
         end: datetime | None = None,
     ) -> Table[AdvisoryChange]:
         """List the changes of advisories in a period, in the same runs as `advisories`."""
-        return self._table(advisories.history(self.store, dryer, run, start, end))
+        return self._table(advisories.history(self.store, dryer, run, start, end), advisories.AdvisoryChange)
 
     def acknowledge(self, dryer: str, *keys: str, reason: str = "") -> list[AdvisoryChange]:
         """Acknowledge the advisories with these keys or, with no key, all that await it."""

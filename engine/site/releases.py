@@ -32,7 +32,7 @@ class ReleaseMethods(SiteBase):
         """List the releases, newest first: all, or those that apply to a dryer."""
         from dryframe.engine.knowledge import releases
 
-        return self._table(releases.listed(self.store, dryer))
+        return self._table(releases.listed(self.store, dryer), releases.ReleaseListing)
 
     def release(self, reference: str) -> ReleaseListing:
         """Return one release, with its frames and its history."""

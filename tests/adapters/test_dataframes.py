@@ -107,6 +107,22 @@ def test_tables_convert_and_show_with_text_kept_as_text(site, monkeypatch):
     assert estimates.to_polars().height == 3
 
 
+def test_an_empty_table_has_the_columns_and_types_of_a_full_one(site):
+    run = site.estimate("north", HISTORY).run
+    full, empty = site.estimates(run=run), site.estimates(run=run, batch="none")
+    assert empty.to_polars().schema == full.to_polars().schema
+    assert empty.to_polars().schema["batch"] == pl.String
+    assert pl.concat([side.to_polars().drop("retracted") for side in (empty, full)]).height == 3
+    frame = empty.to_pandas()
+    assert list(frame) == list(full.to_pandas())
+    assert [len(frame[frame.quality.str.startswith("good") & frame.live].time.dt.hour), frame.value.sum()] == [0, 0]
+    listings = site.runs(), site.frames(), site.rules(), site.history(), site.releases(), site.advisories()
+    for table in (*listings, site.limits(), site.advisory_history(), site.lab_results("north")):
+        columns = table.to_polars().columns
+        table.clear()
+        assert table.to_polars().columns == list(table.to_pandas()) == columns != []
+
+
 def test_the_notebook_runs(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     cells, names = json.loads((Path(__file__).parents[2] / "docs/notebook.ipynb").read_bytes())["cells"], {}

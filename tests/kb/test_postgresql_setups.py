@@ -15,7 +15,7 @@ from dryframe.kb.journal.address import database_url, display_name
 from dryframe.kb.journal.database import Database
 from dryframe.kb.journal.writing import commit
 from dryframe.ontology.refusal import Refused
-from tests.support.plant import dryframe, frame_data, make_site, site_data, write_yaml
+from tests.support.plant import block, dryframe, frame_data, make_site, replayed, site_data, write_yaml
 from tests.support.requirements import need
 from tests.support.server import StillClock, free_ports, served, until
 
@@ -48,6 +48,17 @@ def test_a_journal_that_is_already_in_another_encoding_opens_and_says_how_to_mov
             commit(database, [], ['"Партия"'])
 
 
+def test_a_batch_name_that_the_encoding_lacks_wedges_no_dryer(tmp_path, postgres):
+    Database(postgres, tmp_path).close()
+    administer(postgres, "UPDATE pg_database SET encoding = pg_char_to_encoding('WIN1252') WHERE datname = '{}'")
+    in_bar = frame_data("line", inputs={"a": {"unit": "bar", "range": [0, 100]}})  # a plan with degC would not fit
+    site = make_site(tmp_path, in_bar, database=postgres, signals={"a": {"unit": "bar"}})
+    with site, served(site, StillClock()) as client:
+        refused, taken = (client.post({"batch": batch, "signals": {"a": 20}}) for batch in ("Партия", "B2"))
+        assert ("is not in UTF-8" in refused.text, taken.status_code) == (True, 200)
+        assert [estimate.batch for estimate in site.estimates()] == ["B2"]
+
+
 def test_a_commit_that_fails_in_an_unforeseen_way_leaves_nothing_behind_for_the_next(tmp_path, monkeypatch):
     def commit_as_latin_1(database, pendings, **options):
         for pending in pendings:
@@ -74,6 +85,14 @@ def test_a_writer_that_waited_sees_the_last_ones_work_whatever_the_default_isola
             second = thread.submit(count_runs)
             until(lambda: first.exec_driver_sql("SELECT count(*) FROM pg_locks WHERE NOT granted").scalar())
         assert second.result() == 7
+
+
+def test_two_writers_give_no_key_twice_under_a_default_of_repeatable_read(tmp_path, postgres):
+    administer(postgres, "ALTER DATABASE {} SET default_transaction_isolation = 'repeatable read'")
+    with make_site(tmp_path, LINE, database=postgres) as site, ThreadPoolExecutor(2) as threads:
+        runs = list(threads.map(lambda _: replayed(site, block([5], [5], [5])), range(8)))
+        assert sorted(estimate.id for (estimate,) in runs) == list(range(1, 9))
+        assert site.verify().ok
 
 
 @pytest.mark.parametrize(("default", "used"), [("off", "on"), ("local", "on"), ("remote_apply", "remote_apply")])

@@ -96,6 +96,8 @@ def make(work):
         dryframe(work, "train", plant, work / plant / "history.csv", *lab, *options, "--activate", *BY)
         dryframe(work, "estimate", plant, work / plant / "short.csv", *lab, *BY)
     with Site(work, by="engineer") as site:
+        swinging = ([50] * 30 + [140] * 10) * 3  # leaves the frame's range, so that archiving summarises advisories
+        site.estimate("north", [block(swinging, [20] * 120, [20] * 120)])
         live(site, work)
         rewound(site)
         site.archive(datetime.now(UTC))

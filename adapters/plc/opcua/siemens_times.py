@@ -6,7 +6,9 @@ from datetime import datetime
 
 from asyncua import ua
 
-_DTL = struct.Struct("<H6BI")  # year, month, day, weekday, hour, minute, second, nanosecond
+# Year, month, day, weekday, hour, minute, second and nanosecond. Unlike the PLC's memory, OPC UA has the lowest byte
+# first (OPC 10000-6, 5.2.2.2). S7UaLib's `S7DTLConverter` reads the same layout.
+_DTL = struct.Struct("<H6BI")
 _DATE_AND_TIME_BYTES = 8
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 import msgspec
 
@@ -70,6 +70,15 @@ class ScoredOutput:
         return changes(self.output, old.series, self.series, old.paired, self.paired)
 
 
+class _ResultRow(TypedDict):
+    time: datetime
+    output: str
+    lab: float | None
+    value: float | None
+    low: float | None
+    high: float | None
+
+
 class EvaluationResult(NamedTuple):
     """An evaluation, with what is needed to draw it."""
 
@@ -86,4 +95,4 @@ class EvaluationResult(NamedTuple):
             for row, time in enumerate(paired.time.tolist()):
                 known = {name: None if math.isnan(cell := cells.item(row)) else cell for name, cells in numbers.items()}
                 rows.append({"time": moment(time, self.timezone), "output": scored.output.name, **known})
-        return Table(rows, self.timezone)
+        return Table(rows, self.timezone, _ResultRow)

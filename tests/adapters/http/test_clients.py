@@ -1,12 +1,18 @@
 """The HTTP API as other people's clients and systems call it."""
 
 import json
+import socket
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from tests.support.plant import frame_data, make_site
 from tests.support.programs import need_program, run_program
+from tests.support.requirements import needs_linux
 from tests.support.server import StillClock, at, served
 
 NORTH = "/v1/dryers/north"
@@ -40,6 +46,20 @@ def test_javas_default_client_is_answered(server):
     need_program("javac")
     source = Path(__file__).with_name("PostSample.java")
     assert values_printed_by("java", source, f"{server.url}{NORTH}/samples", server.tokens["ppcs"], BODY) == [12, 12]
+
+
+@needs_linux("raises its limit of open files, since it holds both ends of each connection")
+def test_five_hundred_idle_connections_lock_no_sender_out_and_are_logged(server, caplog):
+    _, most = psutil.Process().rlimit(psutil.RLIMIT_NOFILE)
+    psutil.Process().rlimit(psutil.RLIMIT_NOFILE, (most, most))
+    address = urlsplit(server.url)
+    with ExitStack() as stack:
+        for _ in range(500):
+            stack.enter_context(socket.create_connection((address.hostname, address.port), 30))
+        sender = stack.enter_context(closing(HTTPConnection(address.netloc, timeout=30)))
+        sender.request("POST", f"{NORTH}/samples", BODY, {"Authorization": f"Bearer {server.tokens['ppcs']}"})
+        assert json.load(sender.getresponse())["estimates"][0]["value"] == 12
+    assert "500 HTTP connections are open" in caplog.text
 
 
 def test_a_lab_result_is_entered_and_corrected_by_its_tag(server):

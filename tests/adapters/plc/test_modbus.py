@@ -3,10 +3,14 @@
 import asyncio
 import socket
 import struct
+from contextlib import asynccontextmanager
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pymodbus.constants import ExcCodes
+from pymodbus.server import ModbusTcpServer
+from pymodbus.simulator import DataType, SimData, SimDevice
 
 from dryframe.adapters.plc.connection import NoAnswer, PlcConnection
 from dryframe.adapters.plc.modbus.client import ModbusSession
@@ -14,9 +18,9 @@ from dryframe.adapters.plc.modbus.settings import ModbusPlc
 from dryframe.adapters.simulator.plc.memory import Tag
 from dryframe.ontology.refusal import Refused
 from tests.adapters.plc.clients import mbpoll, text_of
-from tests.adapters.plc.loopback_plc import LoopbackPlc, free_port, publishing, small_site, small_tags
+from tests.adapters.plc.loopback_plc import LoopbackPlc, free_port, polling, publishing, small_site, small_tags
 from tests.support.plant import dryframe, frame_data, make_site, write_yaml
-from tests.support.server import served
+from tests.support.server import served, until
 
 ORDERS = {"ABCD": [0x42F6, 0xE979], "CDAB": [0xE979, 0x42F6], "BADC": [0xF642, 0x79E9], "DCBA": [0x79E9, 0xF642]}
 
@@ -133,25 +137,26 @@ def test_a_plc_that_misbehaves_gives_no_wrong_value(answers, outcome):
         assert isinstance(silence.value.__cause__, Refused)
 
 
-def test_a_device_failure_at_one_register_spoils_no_other_and_names_it():
-    async def plc(reader, writer):
-        while request := await reader.read(12):
-            start, count = struct.unpack(">HH", request[8:])
-            answer = b"\x84\x04" if start <= 1 < start + count else b"\x04\x02\x00\x07"
-            writer.write(request[:4] + struct.pack(">HB", len(answer) + 1, 1) + answer)
-        writer.close()
+def test_a_device_failure_at_one_register_spoils_no_other_and_names_it(tmp_path):
+    async def failing_at_the_fourth(_, __, start, count, *___):
+        return ExcCodes.DEVICE_FAILURE if start <= 3 < start + count else None
 
-    async def ask():
-        async with await asyncio.start_server(plc, "127.0.0.1", 0) as server:
-            session = ModbusSession("127.0.0.1", server.sockets[0].getsockname()[1], 1, 10)
-            await session.open()
-            try:
-                return await session.read([point(number, type="int16") for number in (30001, 30002, 30003)])
-            finally:
-                await session.close()
+    @asynccontextmanager
+    async def serving(port):
+        memory = SimData(0, values=[0, 0x4248, 80, 1], datatype=DataType.REGISTERS)  # 50.0, low word first
+        server = ModbusTcpServer(SimDevice(0, memory, action=failing_at_the_fourth), address=("127.0.0.1", port))
+        assert await server.listen()
+        yield
+        await server.shutdown()
 
-    first, fault, last = asyncio.run(ask())
-    assert (first, last, fault.flag, "exception 4" in fault.why) == (7, 7, False, True)
+    signals = {name: {"unit": unit} for name, unit in (("a", "degC"), ("fan", "percent"), ("spare", "degC"))}
+    with LoopbackPlc("modbus", small_tags(spare=Tag("Int16", 1)), {}) as plc:
+        plc.call(plc._stack.enter_async_context(serving(plc.port)))
+        with polling(tmp_path, plc, plc.settings(signals), signals=signals) as rig:
+            assert [rig.poll().value for _ in range(4)] == [15] * 4
+            assert "40004 (signal spare of north) makes the device report a failure" in until(
+                lambda: rig.notices().get("notice:plc-reading")
+            )
 
 
 def test_our_server_takes_units_0_and_255_for_its_only_dryer_and_no_function_but_reading(tmp_path):

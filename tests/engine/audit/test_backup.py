@@ -235,3 +235,16 @@ def test_a_killed_command_is_finished_by_running_it_again_and_leaves_nothing(tmp
     assert not [path for pattern in ("*part*", "*.unsealed") for path in tmp_path.rglob(pattern)]
     proof = dryframe(tmp_path, "verify", "--head", head, "--json").json()
     assert proof["recomputed"] == (2 if command.startswith("restore") else 4)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("command", ["move site.db", "restore backup.db"])
+def test_a_killed_copy_to_postgresql_is_finished_by_running_it_again(tmp_path, monkeypatch, postgres, command):
+    head, _ = backed_up(tmp_path)
+    write_yaml(tmp_path / "site.yaml", site_data() | {"database": postgres})
+    monkeypatch.chdir(tmp_path)
+    killed = subprocess.run([sys.executable, "-c", _KILLED_AFTER, "copying.copy", *command.split()], check=False)
+    assert killed.returncode == 9
+    dryframe(tmp_path, *command.split())
+    assert not list(tmp_path.rglob("*part*"))
+    assert dryframe(tmp_path, "verify", "--head", head, "--json").json()["ok"]

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -121,6 +122,23 @@ def test_a_site_refuses_another_journal_until_a_person_starts_anew(tmp_path, mis
         assert ("resume", "admin", "no backup") in [(entry.act, entry.by, entry.reason) for entry in site.history()]
         assert replayed(site, SAMPLES)[0].id > lost[-1].id + 1000
         assert site.verify().ok
+
+
+def test_a_server_whose_journal_is_missing_says_why_and_waits_for_it(tmp_path, caplog):
+    with make_site(tmp_path, LINE) as site:
+        tokens, (*_, last) = tokens_of(site), replayed(site, SAMPLES)
+    away = (tmp_path / "site.db").rename(tmp_path / "away.db")
+
+    def put_back():
+        until(lambda: "missing or empty, but this site has had a journal" in caplog.text)
+        assert not (tmp_path / "site.db").exists()
+        away.rename(tmp_path / "site.db")
+
+    with ThreadPoolExecutor(1) as thread, Site(tmp_path) as site:
+        administrator = thread.submit(put_back)
+        with served(site, tokens=tokens) as client:
+            administrator.result()
+            assert answered(client) == last.id + 1
 
 
 def test_an_empty_postgresql_database_is_refused_too(tmp_path, postgres):
