@@ -2,33 +2,25 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, groupby, pairwise, zip_longest
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import polars as pl
 
 from dryframe.adapters.files import limits, words
+from dryframe.adapters.files.notes import NoTable
 from dryframe.adapters.files.numbers import is_number
-from dryframe.adapters.files.sheet import HEAD_ROWS, ROW, DataRange, Sheet, in_memory
+from dryframe.adapters.files.sheet import HEAD_ROWS, ROW, DataRange, Sheet, frame_of, in_memory, texts
 from dryframe.adapters.files.timestamps import number_scale, parse_timestamp
-from dryframe.ontology.refusal import Refused
+from dryframe.adapters.files.words import PART, WHOLE, key
 
-_MOST_DATED_TITLES = 5
-_SAMPLED_CELLS = 20
-_MARKS_UNIT = re.compile(r"^\W*(?:[%°]|deg|\w{1,3}[23²³]?/\w{1,3}\W*$)")  # a row of units above the names
-_DOTTED_CLOCK = re.compile(r"(?:[01]?\d|2[0-3])\.[0-5]\d\.[0-5]\d")
+_MOST_TITLES, _MOST_DATED_TITLES, _SAMPLED_CELLS = 10, 5, 20
+_MARKS_UNIT = re.compile(r"(?i)^\W*(?:[%°]|deg|\w{1,3}[23²³]?/\w{1,3}\W*$)")
+_CLOCK_NAMES = words.TIME | WHOLE["counted_time"]
 _SHAPE = str.maketrans("023456789", "1" * 9)  # cells that differ only in their digits are judged once
-
-Kind = Literal["stamp", "date", "clock", "number", "text", "empty"]
-
-_MOST_TITLES = 10
-
-
-class NoTable(Refused):
-    """The refusal of a sheet that is not a table of timed rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +31,7 @@ class SheetColumn:
     name: str  # in the row of names; it may be empty
     other_texts: tuple[str, ...]  # in the header's other rows: units, descriptions, groups
     cells: list[str]  # the first ones that are not empty
+    unit: str = ""  # in a row of units
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -52,34 +45,62 @@ class SheetColumn:
 
     @cached_property
     def keys(self) -> tuple[str, ...]:
-        """The texts without their brackets, as `words.key` gives them."""
-        return tuple(words.key(words.unbracketed(text)) for text in self.texts)
+        """The texts without their brackets, as `words.key` gives them. There is at least one."""
+        return tuple(key(words.unbracketed(text)) for text in self.texts or [""])
 
     @cached_property
-    def kind(self) -> Kind:
+    def kind(self) -> Literal["stamp", "date", "clock", "number", "text", "empty"]:
         """What most of the sampled cells hold."""
-        some = self.cells[:: len(self.cells) // _SAMPLED_CELLS + 1]
-        timed = any(words.TIME_PART.search(key) or key in words.TIME for key in self.keys)
+        some, timed = (
+            self.cells[:: len(self.cells) // _SAMPLED_CELLS + 1],
+            self.mentions("time") or self.has(words.TIME),
+        )
         stamps = [parsed for cell in some if (timed or not is_number(cell)) and (parsed := parse_timestamp(cell))]
-        called = not words.TIME.isdisjoint(self.keys) and not all(map(is_number, some))
-        if not stamps or (2 * len(stamps) < len(some) and not called):
+        if not stamps or (2 * len(stamps) < len(some) and not (self.has(words.TIME) and not all(map(is_number, some)))):
             return "empty" if not some else "number" if any(map(is_number, some)) else "text"
-        impossible = any(parsed.date and not any(map(parsed.date.day, parsed.date.orders)) for parsed in stamps)
-        if not any(parsed.date for parsed in stamps) or (impossible and all(map(_DOTTED_CLOCK.fullmatch, some))):
+        dates = [stamp.date for stamp in stamps if stamp.date]
+        if not dates or (not all(date.days() for date in dates) and self.all(r"[0-2]?\d\.[0-5]\d\.[0-5]\d")):
             return "clock"
-        return "stamp" if any(parsed.clock for parsed in stamps) else "date"
+        return "stamp" if any(stamp.clock for stamp in stamps) else "date"
+
+    def has(self, names: Set[str]) -> bool:
+        """Whether a text of the header is one of `names`."""
+        return not names.isdisjoint(self.keys)
+
+    def mentions(self, part: str) -> bool:
+        """Whether the header contains one of the words that `words.PART` lists under `part`."""
+        return any(map(PART[part].search, self.keys))
+
+    def all(self, pattern: str) -> bool:
+        """Whether every sampled cell matches a pattern."""
+        return all(re.fullmatch(pattern, cell) for cell in self.cells)
+
+    def any(self, pattern: str) -> bool:
+        """Whether some sampled cell matches a pattern."""
+        return any(re.fullmatch(pattern, cell) for cell in self.cells)
+
+    def raw(self, batch: pl.DataFrame) -> pl.Series:
+        """Return its cells in a batch, as the file has them."""
+        return batch[str(self.index)]
+
+    def text(self, batch: pl.DataFrame) -> pl.Series:
+        """Return its cells in a batch as stripped text, null where empty."""
+        return texts(self.raw(batch))
 
 
-@dataclass(frozen=True)
-class Header:
-    """A sheet's columns, the titles above them, and where its data lie."""
+class Header(NamedTuple):
+    """A sheet's columns, the rows above them, and where its data lie."""
 
     body: DataRange
     columns: list[SheetColumn]
-    titles: list[str]  # the cells above the names
-    legend: list[list[str]]  # their rows, which may list the tags with their units
-    skipped: int  # rows above the names that are not empty
-    row: int | None = None  # of the names, counted from 1
+    legend: list[list[str]]  # the rows above the names, which may list the tags with their units
+    skipped: int  # how many of those are no part of the header
+    row: int | None = None  # of the names, in the sheet's head
+
+    @property
+    def titles(self) -> list[str]:
+        """The cells above the names."""
+        return [cell for row in self.legend for cell in row if cell]
 
 
 def find_header(sheet: Sheet, known: Callable[[str], bool], stated_row: int | None = None) -> Header:
@@ -87,80 +108,66 @@ def find_header(sheet: Sheet, known: Callable[[str], bool], stated_row: int | No
 
     `stated_row`, counted from 1, is taken unless it is empty or among the data, as in a lab file that is read along.
     """
-    head = sheet.head
-    if not any(map(any, head)):
-        raise NoTable(f"{sheet} is empty: export it again.")
-    timed = [_timed_columns(row) for row in head]
-    if not any(timed):  # times such as 8.00 look like numbers
-        timed = [{0} if _mostly_numbers(row) else set() for row in head]
-    if not any(timed):
+    head, counted = sheet.head, _counted_rows(sheet.head)
+    timed = counted or [_timed_columns(row) for row in head]
+    if not (counts := Counter(column for columns in timed for column in columns)):
         seen = f" among its first {HEAD_ROWS}" if len(head) >= HEAD_ROWS else ""
-        remedy = "export it again, with a date and time in each row"
-        raise NoTable(f"{sheet} has no row with a time and readings{seen}: {remedy}.")
-    counts = Counter(column for columns in timed for column in columns)
+        fault = f"has no row with a time and readings{seen}" if head else "is empty"
+        raise NoTable(f"{sheet} {fault}: export it again, with a date and time in each row.")
     clock = max(counts, key=lambda column: (counts[column], -column))
     data = [index for index, columns in enumerate(timed) if clock in columns]
-    last = data[min(_MOST_DATED_TITLES, len(data) - 1)]
-    candidates = [index for index in range(last) if any(head[index]) and clock not in timed[index]]
     wide = max(len(head[index]) for index in data)  # a logger's line about itself may be longer than its table
-    names = max(candidates, key=lambda index: _header_score(head[index][:wide], clock, known), default=None)
-    if names is not None and 1 + len(head[names]) < wide:  # a recorder's settings, above its block of channels
-        names = next((index for index in candidates if index > names and len(head[index]) == wide), names)
-    if stated_row and stated_row - 1 in candidates:
-        names = stated_row - 1
-    elif names is None or max(_header_score(head[index], clock, known) for index in candidates) <= 0:
+    highest = max(_last_timed(head) + 1, data[0] - 3) if counted else 0  # a title with a date has no numbers below it
+    above = (index for index in range(highest, data[: _MOST_DATED_TITLES + 1][-1]) if clock not in timed[index])
+    scores = {index: _header_score(head[index][:wide], clock, known) for index in above}
+    if stated := [
+        index
+        for index in range(data[: _MOST_DATED_TITLES + 1][-1])
+        if sheet.numbers[index] == stated_row and not timed[index]
+    ]:
+        names = stated[0]
+    elif max(scores.values(), default=0) <= 0:
         return _without_header(sheet, data[0], known)
+    elif (
+        1 + len(head[names := max(scores, key=scores.__getitem__)]) < wide
+    ):  # a recorder's settings, above its channels
+        names = next((index for index in scores if index > names and len(head[index]) == wide), names)
     first = next(index for index in data if index > names)
-    start = next(
-        index for index in range(names + 1, first + 1) if index == first or _is_data(head[index], timed[index])
-    )
+    start = next((index for index in range(names + 1, first) if timed[index] or _is_data(head[index])), first)
+    before_gap = {at for at in range(names) if sheet.numbers[at + 1] > sheet.numbers[at] + 1}
+    titles = (at for at in range(names) if not any(head[at][1:]) or timed[at] or at in before_gap)
+    top = max(min(highest, names), max(titles, default=-1) + 1)
     below = [row for row in head[names + 1 : first] if not _mostly_numbers(row) and not _timed_columns(row)]
-    top = max((index + 1 for index in range(names) if not any(head[index][1:]) or timed[index]), default=0)
-    rows = [
-        _align_names(head[names], [head[index] for index in data if index >= first]),
-        *below,
-        *reversed(head[top:names]),
-    ]
-    width = max(map(len, rows))
-    rows = [row + [""] * (width - len(row)) for row in rows]
+    rows = [_align_names(head[names], [head[at] for at in data if at >= first]), *below, *reversed(head[top:names])]
     named = max(index + 1 for row in rows for index, cell in enumerate(row) if cell)
-    cells = [_column_cells(head[first:], index) for index in range(width)]
-    columns = [
-        SheetColumn(index, *texts, cells[index]) for index, texts in enumerate(_column_texts(rows, len(below), cells))
-    ]
-    if sum(bool(row and row[0]) for row in below) > 1:  # each row of the block has a label, such as Unit
-        columns = _with_channel_names(columns, rows[1 : 1 + len(below)])
-    titles = [cell for row in head[:names] for cell in row if cell]
-    return Header(DataRange(start, width, named), columns, titles, head[:names], sum(map(any, head[:top])), names + 1)
-
-
-def _with_channel_names(columns: list[SheetColumn], block: list[list[str]]) -> list[SheetColumn]:
-    """Name the columns that are headed by a channel's number, from the rows of the block in which they differ."""
-    numbered = [column for column in columns if column.name.isdecimal()]
-    telling = [
-        row
-        for row in block
-        if words.key(row[0]) not in words.UNIT and len({row[column.index] for column in numbered}) > 1
-    ]
-    names = {column: " ".join(filter(None, (row[column.index] for row in telling))) for column in numbered}
-    if len(set(names.values()) - {""}) < len(names):
-        names = {column: f"Channel {column.name} {name}".strip() for column, name in names.items()}
-    return [
-        replace(column, name=names[column], other_texts=(*column.other_texts, column.name))
-        if column in names
-        else column
-        for column in columns
-    ]
+    columns = _columns([row + [""] * (max(map(len, rows)) - len(row)) for row in rows], len(below), head[first:])
+    return Header(DataRange(start, len(columns), named), columns, head[:names], top, names)
 
 
 def _without_header(sheet: Sheet, start: int, known: Callable[[str], bool]) -> Header:
     """Describe a sheet that has no header, which is possible only for rows of a tag, a time and a value."""
-    width = len(sheet.head[start])
     cells = (cell for row in sheet.head[start:] if _timed_columns(row) for cell in row if not is_number(cell))
-    if width != 3 or not any(map(known, cells)):
+    if len(sheet.head[start]) != 3 or not any(map(known, cells)):
         raise NoTable(f"{sheet} has no header: add a first row that names each column.")
-    columns = [SheetColumn(index, "", (), _column_cells(sheet.head[start:], index)) for index in range(width)]
-    return Header(DataRange(start, width, width), columns, [], [], sum(map(any, sheet.head[:start])))
+    return Header(DataRange(start, 3, 3), _columns([[""] * 3], 0, sheet.head[start:]), [], start)
+
+
+def _last_timed(head: list[list[str]]) -> int:
+    return next((index for index in reversed(range(len(head))) if any(map(is_time, head[index]))), -1)
+
+
+def _counted_rows(head: list[list[str]]) -> list[set[int]] | None:
+    """Mark the data rows where their times look like numbers, as 8.00 and elapsed times do. Titles may have dates."""
+    last = _last_timed(head)
+    numeric = [at for at in range(last + 1, len(head)) if _mostly_numbers(head[at])]
+    runs = [[at for _, at in run] for _, run in groupby(enumerate(numeric), lambda pair: pair[1] - pair[0])]
+    rows = [at for at in numeric if at >= max(reversed(runs), key=len)[0]]  # settings above them may be numbers too
+    if not rows or sum(any(map(is_time, row)) and any(map(is_number, row)) for row in head) > max(len(rows), 2):
+        return None
+    keys = {key(words.unbracketed(cell)) for row in head[last + 1 : rows[0]] for cell in row}
+    is_named = keys & _CLOCK_NAMES or any(PART[part].search(" ".join(keys)) for part in ("elapsed", "clock"))
+    is_counted = is_named if last >= 0 else not _timed_columns(head[rows[0]])
+    return [{0} if index in rows else set() for index in range(len(head))] if is_counted else None
 
 
 def _align_names(names: list[str], data: list[list[str]]) -> list[str]:
@@ -171,10 +178,9 @@ def _align_names(names: list[str], data: list[list[str]]) -> list[str]:
     if widths == {len(names) - 1} and names[0] == "#":  # a comment's mark
         return names[1:]
     # R names no column of row numbers, and the separator may also part a date from its time.
-    timed = [words.key(words.unbracketed(name)) in words.TIME for name in names[:2]]
-    if widths == {len(names) + 1} and timed == [True, False] and all(is_time(row[1]) and row[-1] for row in data[:1]):
-        return ["", *names]
-    return names
+    timed = [key(words.unbracketed(name)) in words.TIME for name in names[:2]]
+    is_shifted = widths == {len(names) + 1} and timed == [True, False] and is_time(data[0][1]) and data[0][-1]
+    return ["", *names] if is_shifted else names
 
 
 def is_time(cell: str) -> bool:
@@ -189,95 +195,106 @@ def _has_time_shape(shape: str) -> bool:
 
 def _timed_columns(row: list[str]) -> set[int]:
     timed = {index for index, cell in enumerate(row) if is_time(cell)}
-    if timed or any(words.key(cell) in words.TIME for cell in row if not is_number(cell)):
+    if timed or any(key(cell) in words.TIME for cell in row if not is_number(cell)):
         return timed
     return {index for index, cell in enumerate(row) if len(cell) >= 5 and (number_scale(cell) or parse_timestamp(cell))}
 
 
 def _mostly_numbers(row: list[str]) -> bool:
-    cells = [cell for cell in row if cell]
-    numbers = sum(map(is_number, cells))
-    return numbers > 0 and 2 * numbers >= len(cells) and not any(words.key(cell) in words.TIME for cell in cells)
+    others = [cell for cell in row if cell and not is_number(cell)]
+    return sum(map(bool, row)) >= max(2 * len(others), 1) and words.TIME.isdisjoint(map(key, others))
 
 
-def _is_data(row: list[str], timed: set[int]) -> bool:
+def _is_data(row: list[str]) -> bool:
     numbering = [cell for cell in row if cell] == [str(number) for number in range(1, sum(map(bool, row)) + 1)]
-    labelled = bool(row) and bool(re.fullmatch(r"[^\W\d][^\d]*", row[0]))  # such as a row of serial numbers
-    return bool(timed) or (_mostly_numbers(row) and not numbering and not labelled)
+    labelled = re.fullmatch(r"[^\W\d][^\d]*", row[0])  # such as a row of serial numbers
+    return _mostly_numbers(row) and not numbering and not labelled
 
 
 def _header_score(row: list[str], clock: int, known: Callable[[str], bool]) -> int:
     """How much a row looks like the one that names the columns."""
     cells = {cell for cell in row if cell and (not is_number(cell) or known(cell)) and not parse_timestamp(cell)}
-    keys = {words.key(words.unbracketed(cell)) for cell in cells}
-    roles = sum(not keys.isdisjoint(role) for role in (words.TIME, words.TAG, words.VALUE))
-    over_clock = clock < len(row) and words.key(words.unbracketed(row[clock])) in words.TIME
+    keys = {key(words.unbracketed(cell)) for cell in cells}
+    roles = sum(not keys.isdisjoint(WHOLE[role]) for role in ("time", "tag", "value"))
+    over_clock = clock < len(row) and key(words.unbracketed(row[clock])) in _CLOCK_NAMES
     return 3 * sum(map(known, cells)) + 2 * roles + 3 * over_clock + len(keys - {""}) - 2 * _mostly_numbers(row)
 
 
-def _column_texts(rows: list[list[str]], below: int, cells: list[list[str]]) -> list[tuple[str, tuple[str, ...]]]:
-    """Each column's name and other texts.
+def _columns(rows: list[list[str]], below: int, data: list[list[str]]) -> list[SheetColumn]:
+    """Make the columns under a header. Its `rows` are the names, the `below` ones under them, and those above.
 
     A merged cell has its text in its first column only: "Bed" over "1", "2" and "3" names "Bed 2". Over several
     columns of numbers, such as a setpoint and a reading, it names none of them alone.
     """
-    own = [[row[index] for row in rows] for index in range(len(cells))]
-    numeric = [any(map(is_number, column_cells[:_SAMPLED_CELLS])) for column_cells in cells]
+    own = [list(column) for column in zip(*rows, strict=True)]
+    cells = [[row[index] for row in data if index < len(row) and row[index]] for index in range(len(own))]
+    numeric = [any(map(is_number, column[:_SAMPLED_CELLS])) for column in cells]
     for upper, lower in pairwise([*range(len(rows))[below + 1 : below + 2], *range(1 + bool(below))]):
         groups: list[str] = list(accumulate(rows[upper], lambda left, text: text or left))
-        for group, span in groupby(range(len(cells)), groups.__getitem__):
+        for group, span in groupby(range(len(own)), groups.__getitem__):
             under = {index: rows[lower][index] for index in span if group and rows[lower][index]}
-            series = {text for at, text in under.items() if numeric[at] and not words.QUALITY.search(words.key(text))}
+            series = {text for at, text in under.items() if numeric[at] and not words.QUALITY.search(key(text))}
             for index, text in under.items():
                 own[index].append(words.JOINED.join((group, text)))
                 if len(series) > 1 and not _MARKS_UNIT.search(group):
                     own[index][upper] = own[index].pop() if upper == 0 else ""
-    return [(texts[0], tuple(filter(None, texts[1:]))) for texts in own]
+    units = next(
+        (row for row in rows[1:] if key(row[0]) in WHOLE["unit"] or any(map(_MARKS_UNIT.search, row[1:]))), None
+    )
+    columns = [
+        SheetColumn(at, name, tuple(filter(None, others)), cells[at], units[at] if units else "")
+        for at, (name, *others) in enumerate(own)
+    ]
+    block = rows[1 : 1 + below]
+    return _with_channel_names(columns, block) if sum(bool(row[0]) for row in block) > 1 else columns
 
 
-def _column_cells(rows: list[list[str]], index: int) -> list[str]:
-    return [row[index] for row in rows if index < len(row) and row[index]]
+def _with_channel_names(columns: list[SheetColumn], block: list[list[str]]) -> list[SheetColumn]:
+    """Name the columns that are headed by a channel's number, from the labelled rows in which they differ."""
+    numbered = [column.index for column in columns if column.name.isdecimal()]
+    telling = [row for row in block if key(row[0]) not in WHOLE["unit"] and len({row[at] for at in numbered}) > 1]
+    names = {at: " ".join(filter(None, (row[at] for row in telling))) for at in numbered}
+    are_distinct = len(set(names.values()) - {""}) == len(names)
+    for at, column in ((at, columns[at]) for at in numbered):
+        name = names[at] if are_distinct else f"Channel {column.name} {names[at]}".strip()
+        columns[at] = replace(column, name=name, other_texts=(*column.other_texts, column.name))
+    return columns
 
 
 def with_times_down(sheet: Sheet) -> Sheet:
     """Return the sheet transposed if its times run across the top, as in a shift report, and otherwise as it is."""
     head = sheet.head
-    if daily := _unpivot_days(sheet):
-        return daily
-    if len(head) >= HEAD_ROWS:
-        return sheet
-    top = next((index for index in reversed(range(len(head))) if any(map(is_time, head[index]))), 0)
-    timed = [column for column, cell in enumerate(head[top] if head else ()) if is_time(cell)]
-    under = [row[column] for row in head[top + 1 :] for column in timed if column < len(row)]
-    if len(timed) < 2 or any(map(is_number, head[top])) or not any(map(is_number, under)):
-        return sheet
-    if top and timed[0] < len(head[top - 1]) and is_time(head[top - 1][timed[0]]):  # dates over hours
-        top -= 1
-    rows = [row for row in head[top:] if any(row)]
-    turned = [*head[:top], *zip_longest(*rows, fillvalue="")]
-    columns = zip_longest(*turned, fillvalue="")
-    cells = pl.DataFrame([pl.Series(str(index), column, pl.String) for index, column in enumerate(columns)])
-    return in_memory(sheet.path, sheet.tab, cells, sheet.separator)
+    if (cells := _unpivoted_days(sheet)) is None:
+        top = max(_last_timed(head), 0)
+        timed = [column for row in head[top : top + 1] for column, cell in enumerate(row) if is_time(cell)]
+        under = (row[column] for row in head[top + 1 :] for column in timed if column < len(row))
+        if len(head) >= HEAD_ROWS or len(timed) < 2 or any(map(is_number, head[top])) or not any(map(is_number, under)):
+            return sheet
+        if _counted_rows(head):  # the times are each channel's start
+            return sheet
+        top -= bool(top and any(map(is_time, head[top - 1][timed[0] :][:1])))  # dates over hours
+        cells = frame_of([*head[:top], *zip_longest(*head[top:], fillvalue="")])
+    turned = in_memory(sheet.path, sheet.tab, cells)
+    return replace(sheet, head=turned.head, numbers=turned.numbers, batches=turned.batches)
 
 
-def _unpivot_days(sheet: Sheet) -> Sheet | None:
+def _unpivoted_days(sheet: Sheet) -> pl.DataFrame | None:
     """Unpivot a sheet with dates down the side and hours across the top. Its title or name gives the variable."""
-    head = sheet.head
-    for top, row in enumerate(head[: min(_MOST_TITLES, len(head) - 1)]):
-        hours = {index: cell for index, cell in enumerate(row) if is_time(cell) and not _is_dated(cell)}
-        dates = [index for index, cell in enumerate(head[top + 1][: min(hours, default=0)]) if _is_dated(cell)]
-        if len(hours) > 1 and dates and not any(map(_is_dated, row)) and not any(map(is_number, row)):
+    for top, (row, following) in enumerate(pairwise(sheet.head[: _MOST_TITLES + 1])):
+        hours = {str(index): cell for index, cell in enumerate(row) if is_time(cell)}
+        day = next(
+            (str(at) for at, cell in enumerate(following[: min(map(int, hours), default=0)]) if _is_dated(cell)), ""
+        )
+        if len(hours) > 1 and day and not any(_is_dated(cell) or is_number(cell) for cell in row):
             rows = pl.concat(sheet.batches(DataRange(top + 1, len(row), len(row))), how="diagonal_relaxed")
             limits.within(limits.WORKBOOK_CELLS, rows.height * len(hours), str(sheet), "cells in a sheet of days")
-            cells = rows.select(ROW, *(pl.col(str(at)).cast(pl.String) for at in (dates[0], *hours)))
-            cells = cells.unpivot(index=[ROW, str(dates[0])]).sort(ROW, maintain_order=True).drop_nulls("value")
-            cells = cells.with_columns(pl.col("variable").replace({str(at): hour for at, hour in hours.items()}))
+            cells = rows.select(ROW, pl.col(day, *hours).cast(pl.String)).unpivot(
+                index=[ROW, day], variable_name="hour"
+            )
+            cells = cells.sort(ROW, maintain_order=True).drop_nulls("value").with_columns(pl.col("hour").replace(hours))
             cells.columns = [ROW, "0", "1", "2"]
-            start = [*([" ".join(title).strip()] for title in head[:top]), ["date", "time", "value"]]
-            start += [
-                [(cell or "").strip() for cell in data_row] for data_row in cells.drop(ROW).head(HEAD_ROWS).rows()
-            ]
-            return Sheet(sheet.path, sheet.tab, start, lambda _, cells=cells: iter([cells]), sheet.separator)  # type: ignore[misc]
+            titles = frame_of([*([" ".join(title).strip()] for title in sheet.head[:top]), ["date", "time", "value"]])
+            return pl.concat([titles.with_row_index(ROW, 1), cells])
     return None
 
 

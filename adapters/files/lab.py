@@ -1,11 +1,15 @@
 """Lab results, each with when its sample was taken and when it became known."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from dryframe.adapters.files import limits
+from dryframe.adapters.files.history import HistoryFile
 from dryframe.adapters.files.notes import Notes
+from dryframe.adapters.files.opening import settled_layouts
 from dryframe.adapters.files.options import Options
 from dryframe.adapters.files.ordering import local_time_text, merge_same_times
 from dryframe.adapters.files.reader import FileReader, TimedRows
@@ -13,6 +17,7 @@ from dryframe.adapters.files.sheet import EMPTY, Readable
 from dryframe.adapters.files.variables import REPORTED, Expected
 from dryframe.engine.runs.lab_rows import by_result, standing_row
 from dryframe.kb.entries import LabResult, LabRow
+from dryframe.kb.plan.stored import Plan
 from dryframe.ontology.refusal import Refused
 
 
@@ -26,20 +31,29 @@ class LabFile:
     """
 
     def __init__(
-        self, paths: Sequence[Readable], expected: Expected, options: Options, row_by_row: bool = False
+        self, paths: Sequence[Readable], plan: Plan, options: Options, history: HistoryFile | None, row_by_row: bool
     ) -> None:
+        expected = Expected.in_lab(plan, history.days if history else frozenset())
+        if history:
+            expected = replace(expected, begins=history.begins, batch_starts=history.expected.batch_starts)
         self._reader = reader = FileReader(paths, expected, options, Notes(row_by_row))
-        self._expected, self._options, self.layouts = expected, reader.options, reader.settled
+        self._expected = expected
         rows: list[LabRow] = []
         for chunk in reader:
             rows += self._rows_of(chunk)
             limits.within(limits.LAB_RESULTS, len(rows), reader.source, "lab results")
-        self.rows = list(self._without_replicates([row for row in rows if options.covers(row.time)]))
+        first, last = options.period or (-np.inf, np.inf)
+        self.rows = list(self._without_replicates([row for row in rows if first <= row.time <= last]))
+
         self.results = _uncancelled(self.rows, [variable.name for variable in expected.variables])
         given = {row.name for row in self.rows}
         absent = [variable.name for variable in expected.variables if variable.name not in given]
         missing = [f"No lab result for {', '.join(absent)}."] if absent else []
         self.notes, self.faults = [*missing, *reader.notes.sentences()], reader.notes.faults
+
+    def layouts(self) -> list[dict[str, Any]]:
+        """Return the layout of each kind of file that was read, as `site.yaml` keeps it."""
+        return settled_layouts(self._reader.layouts)
 
     def _rows_of(self, chunk: TimedRows) -> Iterator[LabRow]:
         reported = chunk.values[0] if REPORTED in chunk.slots else chunk.time
@@ -70,7 +84,7 @@ class LabFile:
             try:
                 yield LabRow(name, time, known, self._one_value(name, time, known, values))
             except Refused as refusal:
-                self._reader.notes.refuse_row(str(refusal))
+                self._reader.notes.refuse_row(refusal)
                 yield LabRow(name, time, time, None, "waiting")
 
     def _one_value(self, name: str, time: int, known: int, replicates: list[float]) -> float:
@@ -82,9 +96,7 @@ class LabFile:
             return replicates[0]
         slot = [variable.name for variable in expected.variables].index(name)
         times = np.full(len(replicates), time)
-        return float(
-            merge_same_times(reader, expected, self._options, (slot,), times, np.array([replicates]))[1].item()
-        )
+        return float(merge_same_times(reader, (slot,), times, np.array([replicates]))[1].item())
 
 
 def _uncancelled(rows: list[LabRow], names: list[str]) -> list[LabResult]:

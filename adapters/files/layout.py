@@ -5,67 +5,43 @@ A sheet may have a column for each tag, a row for each tag, or a pair of time an
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import polars as pl
 
 from dryframe.adapters.files import limits, words
-from dryframe.adapters.files.column_roles import ColumnRoles, keeps_time_for, quality_applies_to, value_column
-from dryframe.adapters.files.formats.archive import Archive
+from dryframe.adapters.files.column_roles import ColumnRoles, keeps_time_for, quality_applies_to
 from dryframe.adapters.files.header import SheetColumn, find_header
+from dryframe.adapters.files.notes import Notes
 from dryframe.adapters.files.options import Options
-from dryframe.adapters.files.sheet import Sheet, texts
-from dryframe.adapters.files.time_columns import (
-    TimeColumns,
-    find_time_columns,
-    repeated_clocks,
-)
+from dryframe.adapters.files.sheet import Batches, Sheet, texts
+from dryframe.adapters.files.time_columns import TimeColumns, find_time_columns, repeated_clocks
+from dryframe.adapters.files.timestamps import WrittenDate, dates_in
 from dryframe.adapters.files.variables import Expected, VariableNames, split_unit
+from dryframe.adapters.files.words import key
 
-Batches = Iterator[pl.DataFrame]
-
+LOGGER_MARK = "$RT_"  # begins the tag of a row of WinCC's that is no reading
 _TYPED_VALUE = re.compile("(?:int|float|real|double|bool|string)value|value(?:int|float|real|double|bool|string)")
 _KEPT_BYTES = 8 * 2**20  # a file this small is split once, however often it is passed over
 
 
-def filled_down(batches: Batches, column: int) -> Batches:
-    """Fill a column's empty cells from above, for a tag that is written only at the top of its rows."""
-    latest = None
-    for batch in batches:
-        cells = texts(batch[str(column)]).forward_fill()
-        cells = cells if latest is None else cells.fill_null(latest)
-        latest = cells[-1] if len(cells) else latest
-        yield batch.with_columns(cells)
-
-
-def filled_across(batches: Batches, column: int, others: list[int]) -> Batches:
-    """Fill a column's empty cells from `others`.
-
-    A database keeps a column of values for each type, and fills one of them in a row.
-    """
-    for batch in batches:
-        cells = [texts(batch[str(index)]) for index in dict.fromkeys((column, *others))]
-        given = (typed.set(typed.is_in(["NULL", "null", r"\N"]).fill_null(False), None) for typed in cells)
-        yield batch.with_columns(pl.coalesce(given))
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Channel:
     """One series of values in a sheet: a column, or a tag's rows. The site may or may not use it."""
 
     texts: tuple[str, ...]  # its name, then its unit, description or group
     column: SheetColumn
     qualities: tuple[SheetColumn, ...] = ()
-    tag: tuple[str, str] | None = None  # its rows' tag and unit cells, where there is a row a tag
+    tag: tuple[str, ...] = ()  # its rows' cells under `TimedTable.keys`, where it has only some of the rows
     unit: SheetColumn | None = None  # beside it, in a wide table
     aliases: tuple[str, ...] = ()  # tags that tell it from others with its header: "Temp #2", "Logger A Temp"
 
     @property
     def unit_texts(self) -> tuple[str, ...]:
-        """All the texts that may state the unit."""
-        return (*self.texts, *(self.unit.cells[:1] if self.unit else ()))
+        """All the texts that may state the unit. What stands in a row or column of units is in square brackets."""
+        units = (*self.tag[1:2], *(self.unit.cells[:1] if self.unit else ()), self.column.unit)
+        return (*self.texts, *(f"[{unit.strip('[]')}]" for unit in units if unit))
 
 
 @dataclass
@@ -75,74 +51,103 @@ class TimedTable:
     times: TimeColumns
     channels: list[Channel]
     own_clock: bool = False
-    tag: SheetColumn | None = None
-    unit: SheetColumn | None = None
+    keys: tuple[
+        SheetColumn | None, ...
+    ] = ()  # of the tag, the unit and the sensor, where rows are of different channels
     reported: TimeColumns | None = None
     labels: dict[int, SheetColumn] = field(default_factory=dict)  # by slot
     places: tuple[SheetColumn, ...] = ()  # those that say which dryer or sampling point a row is from
+    roles: dict[SheetColumn, str] = field(default_factory=dict)  # as `--role` would give them
+
+    @property
+    def tag(self) -> SheetColumn | None:
+        """The column of tags or, in a table with a row a sensor, that of the sensors."""
+        return self.keys[0] if self.keys else None
+
+    @property
+    def unit(self) -> SheetColumn | None:
+        """The column of the tags' units."""
+        return self.keys[1] if self.keys else None
+
+    @property
+    def batch(self) -> SheetColumn | None:
+        """The column of batches, or else that of lots."""
+        return next(
+            (column for label in ("batch", "lot") for column, role in self.roles.items() if role == label), None
+        )
 
 
 class Layout:
-    """The tables of one sheet, and the channels in them."""
+    """The tables of one sheet and the channels in them, with the options by which it is read."""
 
-    def __init__(self, sheet: Sheet, expected: Expected, options: Options, archive: Archive | None = None) -> None:
-        self._archive = archive  # its unpacked files last only while it is held
-        self.sheet, self.names = sheet, VariableNames(expected)
+    def __init__(self, sheet: Sheet, expected: Expected, options: Options, notes: Notes) -> None:
+        self.sheet, self.expected, self.options, self.notes = sheet, expected, options, notes
+        self.names = VariableNames(expected)
         self.header = find_header(sheet, self.names.knows, options.header_row)
-        self._expected, self.options = expected, options
-        self._roles = ColumnRoles(self.header, self.names, expected, options)
-        self._fills: list[Callable[[Batches], Batches]] = []
-        self.names_row = sheet.head[self.header.row - 1] if self.header.row else []
-        self.shown: dict[str, str] = {}  # by option, the notation that the sheet proves to have as it is read
+        self.shown: dict[str, str | None] = {}  # by option, the notation that the sheet proves to have as it is read
+        self._roles = ColumnRoles(self.header.columns, self.names, expected, options)
+        self._written_once: list[SheetColumn] = []
+        self._typed_values: list[SheetColumn] = []  # a database has a column for each type, and fills one in a row
         self.tables = self._tables()
+
+    @cached_property
+    def title_dates(self) -> list[list[WrittenDate]]:
+        """The dates in the sheet's name, in its titles and in the file's name, for each of those that has any."""
+        places = ([self.sheet.tab or ""], self.header.titles, [self.sheet.path.stem])
+        return [dates for place in places if (dates := [*{date: 0 for text in place for date in dates_in(text)}])]
 
     def batches(self, numeric: frozenset[int] = frozenset()) -> Batches:
         """Yield the sheet's data rows. The `numeric` columns may come as floats."""
-        if not numeric and (self.sheet.size or self.sheet.path.stat().st_size) <= _KEPT_BYTES:
-            batches = iter(self._cached_batches)
-        else:
-            batches = self.sheet.batches(replace(self.header.body, numeric=numeric))
-        for fill in self._fills:
-            batches = fill(batches)
-        return batches
+        is_small = (self.sheet.size or self.sheet.path.stat().st_size) <= _KEPT_BYTES and not numeric
+        latest: dict[SheetColumn, pl.Series] = {}
+        for batch in self._all_batches if is_small else self.sheet.batches(self.header.body._replace(numeric=numeric)):
+            for column in self._written_once:
+                cells = pl.concat([latest.get(column, pl.Series([None], dtype=pl.String)), column.text(batch)])
+                cells = cells.forward_fill().alias(str(column.index))
+                batch, latest[column] = batch.with_columns(cells[1:]), cells[-1:]
+            if values := [column.text(batch).replace(["NULL", "null", r"\N"], None) for column in self._typed_values]:
+                batch = batch.with_columns(pl.coalesce(values))
+            yield batch
 
-    def count_rows(self, *cells: SheetColumn | None, having: SheetColumn | None = None) -> dict[tuple[str, ...], int]:
-        """Count the rows with each combination of `cells`, among those with a number in `having`."""
-        counts: dict[tuple[str, ...], int] = {}
+    def count_rows(self, *columns: SheetColumn | None, having: SheetColumn | None = None) -> Counter[tuple[str, ...]]:
+        """Count the rows with each combination of cells in `columns`, among those with a number in `having`."""
+        counts: Counter[tuple[str, ...]] = Counter()
         for batch in self.batches():
             if having:
-                batch = batch.filter(batch[str(having.index)].cast(pl.String).str.contains(r"^\s*[-+]?[\d.,]+"))
-            raw = batch.select(
-                (pl.col(str(column.index)) if column else pl.lit("")).alias(f"cell {position}")
-                for position, column in enumerate(cells)
-            )
-            counted = raw.group_by(raw.columns, maintain_order=True).len()
-            clean = (texts(counted[name]).fill_null("") for name in raw.columns)
-            for *combination, count in zip(*clean, counted["len"], strict=True):
-                counts[tuple(combination)] = counts.get(tuple(combination), 0) + count
+                batch = batch.filter(having.raw(batch).cast(pl.String).str.contains(r"^\s*[-+]?[\d.,]+"))
+            cells = {f"key {at}": column.raw(batch) if column else pl.lit("") for at, column in enumerate(columns)}
+            *combinations, amounts = batch.group_by(**cells, maintain_order=True).len()
+            for *combination, amount in zip(
+                *(texts(part).fill_null("") for part in combinations), amounts, strict=True
+            ):
+                counts[tuple(combination)] += amount
             limits.within(limits.TAGS, len(counts), str(self.sheet), "tags or codes in a column")
         return counts
 
     @cached_property
-    def _cached_batches(self) -> list[pl.DataFrame]:
+    def _all_batches(self) -> list[pl.DataFrame]:
         return list(self.sheet.batches(self.header.body))
 
     def _tables(self) -> list[TimedTable]:
-        columns = [column for column in self.header.columns if column.texts or column.cells]
-        columns = [column for column in columns if self._roles.stated.get(column) != "ignore"]
-        labels = self._roles.labels(columns)
-        chosen = {words.key(header) for header, _ in self.options.only}
-        marks = words.DRYER | (words.SAMPLING_POINT if self._expected.lab else frozenset())
-        places = tuple(c for c in columns if words.key(c.title) in chosen or self._roles.is_place(c, marks))
+        roles, chosen = self._roles, {key(header) for header, _ in self.options.only}
+        columns = [c for c in self.header.columns if (c.texts or c.cells) and roles.stated.get(c) != "ignore"]
+        labels = roles.labels()
+        places = tuple(column for column in columns if key(column.title) in chosen or roles.is_place(column))
         free = [column for column in columns if column not in (*labels.values(), *places)]
-        candidates = [column for column in free if not self._roles.is_variable(column)]
-        if pairs := self._time_value_pairs(repeated_clocks(candidates), free):
-            return pairs
-        times, reported = find_time_columns(candidates, self.options.time_column, str(self.sheet), self._expected.lab)
-        table = TimedTable(times, [], reported=reported, labels=labels, places=places)
-        taken = (*times.columns, *(reported.columns if reported else ()))
-        self._add_channels(table, [column for column in free if column not in taken])
-        return [table]
+        candidates = [column for column in free if not roles.is_variable(column)]
+        if not (tables := self._time_value_pairs(repeated_clocks(candidates), free)):
+            source, is_dated = str(self.sheet), bool(self.title_dates)
+            times, reported = find_time_columns(candidates, self.options, source, self.expected.lab, is_dated)
+            tables = [TimedTable(times, [], reported=reported, labels=labels, places=places)]
+            tables[0].roles = {column: self.expected.name(slot) for slot, column in labels.items()}
+            self._written_once += labels.values() if times.elapsed else ()
+            taken = (*times.columns, *(reported.columns if reported else ()))
+            self._add_channels(tables[0], [column for column in free if column not in taken])
+        headers, seen = Counter(one.texts for table in tables for one in table.channels), Counter[tuple[str, ...]]()
+        for channel in (one for table in tables for one in table.channels if headers[one.texts] > 1 and not one.tag):
+            seen[channel.texts] += 1
+            channel.aliases = (f"{channel.texts[0]} #{seen[channel.texts]}",)
+        return tables
 
     def _time_value_pairs(self, clocks: list[SheetColumn], columns: list[SheetColumn]) -> list[TimedTable]:
         """Return a table for each pair of a time and a value column, or none if the sheet has another form."""
@@ -150,78 +155,67 @@ class Layout:
         for clock, end in zip(clocks, [*(clock.index for clock in clocks[1:]), limits.COLUMNS], strict=False):
             group = [column for column in columns if clock.index < column.index < end]
             qualities = tuple(filter(self._roles.is_quality, group))
-            values = [column for column in group if column not in qualities and column.kind in ("number", "empty")]
+            value, *others = [c for c in group if c not in qualities and c.kind in ("number", "empty")] or [clock]
             if (
-                not values
-                or values[0].index != clock.index + 1
-                or any(column.kind == "number" for column in values[1:])
+                value.index != clock.index + 1
+                or any(c.cells for c in others)
+                or not keeps_time_for(clock, value, clocks[0])
             ):
                 return []
-            if not keeps_time_for(clock, values[0], clocks[0]):
-                return []
-            names = [
-                text for text in (*values[0].texts, *clock.texts) if words.key(text) not in words.TIME | words.VALUE
-            ]
-            channel = Channel(tuple(names) or (values[0].title,), values[0], qualities)
-            tables.append(TimedTable(TimeColumns(clock), [channel], own_clock=True))
+            names = tuple(text for text in (*value.texts, *clock.texts) if key(text) not in words.TIME | words.VALUE)
+            tables.append(TimedTable(TimeColumns(clock), [Channel(names or (value.title,), value, qualities)], True))
         return tables
 
     def _add_channels(self, table: TimedTable, columns: list[SheetColumn]) -> None:
         """Add to a table the channels in `columns`."""
         qualities = [column for column in columns if self._roles.is_quality(column)]
+        table.roles |= dict.fromkeys(qualities, "quality")
         rest = [column for column in columns if column not in qualities]
-        numeric = [column for column in rest if column.kind == "number"]
-        value = self._roles.stated_as("value") or self._roles.called(numeric or rest, words.VALUE)
-        if not value and len(numeric) == 1 and self._roles.called(rest, words.TAG):  # Home Assistant's values
-            value = self._roles.called(numeric, frozenset({"state"}))
-        if tag := self._roles.tag_column(rest, value):
-            value = value or value_column([column for column in rest if column is not tag])
+        tag, value = self._roles.tag_and_value(rest)
         if tag and value:
-            self._add_tag_channels(table, tag, value, rest, tuple(qualities))
-            return
-        units = {other: unit for other in rest if (unit := self._roles.unit_beside(other, rest))}
-        rest = [column for column in rest if column not in units.values()]
-        sensor = self._roles.sensor_column(rest)
+            return self._add_tag_channels(table, tag, value, [c for c in rest if c not in (tag, value)], qualities)
+        units = {column: unit for column in rest if (unit := self._roles.unit_beside(column, rest))}
+        sensor = self._roles.sensor_column([column for column in rest if column not in units.values()])
         sensors = [name for (name,) in self.count_rows(sensor) if name and name != sensor.name] if sensor else []
-        if len(sensors) > 1:
-            limits.within(limits.TAGS, len(sensors) * len(rest), str(self.sheet), "tags or codes in a column")
-            table.tag, table.own_clock = sensor, True
-            rest = [column for column in rest if column is not sensor]
-        headers = Counter(column.texts for column in rest)
-        seen: Counter[tuple[str, ...]] = Counter()
+        limits.within(limits.TAGS, len(sensors) * len(rest), str(self.sheet), "tags or codes in a column")
+        if sensor and len(sensors) > 1:
+            table.keys, table.own_clock, table.roles[sensor] = (sensor, None, None), True, "sensor"
+        rest = [column for column in rest if column not in (*units.values(), table.tag)]
         for column in rest:
             own = tuple(quality for quality in qualities if quality_applies_to(quality, column, qualities, rest))
-            names = column.texts
-            if column is value and len([other for other in rest if other.kind == "number"]) == 1:  # a file a tag
+            names = column.texts or (column.title,)
+            if column is value and sum(other.kind == "number" for other in rest) == 1:  # a file a tag
                 names = (*names, *self.header.titles, self.sheet.tab or self.sheet.path.stem)
-            channel = Channel(names or (column.title,), column, own, unit=units.get(column))
-            of_sensors = {name: f"{name} {column.title}" for name in sensors}
-            seen[column.texts] += 1
+            channel = Channel(names, column, own, unit=units.get(column))
             if table.tag:
                 table.channels += [
-                    replace(channel, texts=(title, *column.texts[1:]), tag=(name, ""))
-                    for name, title in of_sensors.items()
+                    replace(channel, texts=(f"{s} {names[0]}", *column.texts[1:]), tag=(s, "", "")) for s in sensors
                 ]
-            elif column.texts and headers[column.texts] > 1:
-                table.channels.append(replace(channel, aliases=(f"{column.title} #{seen[column.texts]}",)))
             else:
-                aliases = (form for title in of_sensors.values() for form in (title, split_unit(title)[0]))
+                aliases = (f"{name} {form}" for name in sensors for form in (names[0], split_unit(names[0])[0]))
                 table.channels.append(replace(channel, aliases=tuple(aliases)))
+        return None
 
     def _add_tag_channels(
         self,
         table: TimedTable,
         tag: SheetColumn,
         value: SheetColumn,
-        columns: list[SheetColumn],
-        qualities: tuple[SheetColumn, ...],
+        rest: list[SheetColumn],
+        qualities: list[SheetColumn],
     ) -> None:
-        table.tag, table.unit, table.own_clock = tag, self._roles.called(columns, words.UNIT), True
-        if 2 * len(tag.cells) <= self._roles.head_rows:
-            self._fills.append(partial(filled_down, column=tag.index))
-        if typed := [column.index for column in columns if _TYPED_VALUE.fullmatch(words.key(column.name))]:
-            self._fills.append(partial(filled_across, column=value.index, others=typed))
-        for name, unit in self.count_rows(tag, table.unit):
-            if name and not name.startswith(words.LOGGER_MARK) and name != tag.name:
-                names = (name, *filter(None, [unit]), *(f"[{u}]" for u in words.BRACKETS.findall(value.name)))
-                table.channels.append(Channel(names, value, qualities, (name, unit)))
+        """Add a channel for each tag, and for each sensor where several give one tag."""
+        unit = self._roles.called(rest, "unit")
+        sensor = self._roles.sensor_column([column for column in rest if column is not unit], tag)
+        table.keys, table.own_clock = (tag, unit, sensor), True
+        table.roles |= {tag: "tag", value: "value"} | ({sensor: "sensor"} if sensor else {})
+        self._written_once += [tag] if 2 * len(tag.cells) <= self._roles.head_rows else []
+        if any(_TYPED_VALUE.fullmatch(key(column.name)) for column in rest):
+            self._typed_values = [value, *(column for column in rest if _TYPED_VALUE.fullmatch(key(column.name)))]
+        rows = [row for row in self.count_rows(*table.keys) if row[0] not in ("", tag.name)]
+        sensors = Counter(name for name, _ in {(name, device) for name, _, device in rows if device})
+        for name, stated, device in (row for row in rows if not row[0].startswith(LOGGER_MARK)):
+            own = f"{device} {name}".strip()
+            units = (*filter(None, [stated]), *(f"[{text}]" for text in words.BRACKETS.findall(value.name)))
+            names, aliases = (own if sensors[name] > 1 else name, *units), (own,) if device else ()
+            table.channels.append(Channel(names, value, tuple(qualities), (name, stated, device), aliases=aliases))

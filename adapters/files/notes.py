@@ -15,18 +15,18 @@ class Notes:
     def __init__(self, row_by_row: bool = False) -> None:
         self.row_by_row = row_by_row  # a faulty row is then left out, and refuses no other
         self.faults: list[str] = []
-        self._said: dict[str, None] = {}
+        self._said: dict[str, str] = {}
         self._counted: dict[tuple[str, str], tuple[int, dict[str, str]]] = {}
 
-    def say(self, sentence: str) -> None:
-        """Add a sentence, unless it is there already."""
-        self._said[sentence] = None
+    def say(self, sentence: str, topic: str = "") -> None:
+        """Add a sentence, unless it or another on its `topic` is there already."""
+        self._said.setdefault(topic or sentence, sentence)
 
-    def refuse_row(self, sentence: str) -> None:
+    def refuse_row(self, fault: str | Refused) -> None:
         """Refuse the files for the fault of a row or, when they are taken row by row, add it to `faults`."""
         if not self.row_by_row:
-            raise Refused(sentence) from None
-        self.faults.append(sentence)
+            raise Refused(fault) if isinstance(fault, str) else fault from None
+        self.faults.append(str(fault))
 
     def count(self, thing: str, fate: str, amount: int, examples: Iterable[tuple[str, str]] = ()) -> None:
         """Add to a sentence such as "3 cells could not be read". An example is a text and its place."""
@@ -44,7 +44,7 @@ class Notes:
             examples = ", ".join(f"{quoted(text)} ({place})" if text else place for text, place in shown.items())
             subject = f"{total:,} {thing}s {fate}" if total > 1 else f"1 {thing} {fate.replace('were ', 'was ')}"
             counted.append(f"{subject}{': ' if examples else ''}{examples}.")
-        return [*self._said, *counted]
+        return [*self._said.values(), *counted]
 
 
 def quoted(cell: object) -> str:
@@ -58,6 +58,10 @@ def listed(texts: Iterable[str]) -> str:
     every = list(dict.fromkeys(texts))
     more = f" and {len(every) - _LISTED:,} more" if len(every) > _LISTED else ""
     return ", ".join(map(quoted, every[:_LISTED])) + more
+
+
+class NoTable(Refused):
+    """The refusal of a file or a sheet that is not a table of timed rows."""
 
 
 class Ambiguous(Refused):

@@ -1,19 +1,20 @@
 """Numbers with either decimal mark, with thousands marks, and with a unit after them."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 import polars as pl
 
-from dryframe.adapters.files.notes import quoted
+from dryframe.adapters.files.notes import Ambiguous, quoted
 from dryframe.adapters.files.options import Options
-from dryframe.adapters.files.sheet import ROW, Sheet, texts
+from dryframe.adapters.files.sheet import ROW, Batches, Sheet, matching, texts
 from dryframe.kb.schema.forms import Pair
-from dryframe.ontology.refusal import Refused
 
+_MARKS = {"point": ".", "comma": ","}
 _TO_ASCII = dict(zip("０１２３４５６７８９．，－＋％−–\u00a0\u202f\u2009’", "0123456789.,-+%--   '", strict=True))
-_AMBIGUOUS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1,234 is about one or about a thousand
+_AMBIGUOUS = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"  # 1,234 is about one or about a thousand
+_GROUPED = r"^[-+]?[1-9][0-9]{{0,2}}(?:[{0}][0-9]{{2,3}})*[{0}][0-9]{{3}}(?:[{1}][0-9]*)?$"  # thousands, decimal
 _SUFFIXED = r"^'?([-+]?[0-9.,](?:[0-9.,]|[ '][0-9]{3})*(?:[eE][-+]?[0-9]+)?) ?([^0-9 .,:/+-].{0,15})?$"
 _NUMBER = re.compile(r"[-+−]?(?:\d[\d.,' \u00a0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?(?: ?(?:%|°[CF]))?")
 
@@ -23,12 +24,8 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.strip()))
 
 
-def _grouped_pattern(thousands: str, decimal: str) -> str:
-    return rf"^[-+]?[1-9][0-9]{{0,2}}(?:(?:[{thousands}][0-9]{{2,3}})*[{thousands}][0-9]{{3}})(?:[{decimal}][0-9]*)?$"
-
-
 def _split_suffix(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
-    """Each cell's figures, null if it has none, and what follows them."""
+    """Return each cell's figures, null if it has none, and what follows them."""
     parts = cells.str.replace_many(_TO_ASCII).str.extract_groups(_SUFFIXED).struct
     return parts[0].str.replace_all("[ ']", ""), parts[1]
 
@@ -37,58 +34,53 @@ def _floats(cells: pl.Series) -> pl.Series:
     return cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
 
 
-def _remove_thousands_marks(figures: pl.Series) -> pl.Series:
-    """Without the thousands marks of 1,234.5 and 1.234.567, which can be nothing else."""
-    for thousands, decimal in (".,", ",."):
-        grouped = figures.str.contains(_grouped_pattern(thousands, decimal)) & ~figures.str.contains(_AMBIGUOUS)
-        figures = figures.str.replace_all(thousands, "", literal=True).zip_with(grouped.fill_null(False), figures)
-    return figures
-
-
-def _decimal_marks(cells: pl.Series) -> set[str]:
-    """The marks that some cell can only be using as its decimal mark."""
-    figures = _split_suffix(texts(cells).drop_nulls().unique())[0]
-    figures = figures.filter(~figures.str.contains(_AMBIGUOUS))
-    return {
-        mark
-        for mark, other in (".,", ",.")
-        if figures.str.contains(rf"^[-+]?[0-9]*[{mark}][0-9]+(?:[eE].*)?$|{_grouped_pattern(other, mark)}").any()
+def _decimal_marks(cells: Iterable[str]) -> set[str]:
+    """Return the names of the marks that some cell can only be using as its decimal mark."""
+    figures = _split_suffix(texts(pl.Series(cells, dtype=pl.String)).drop_nulls().unique())[0]
+    figures = figures.filter(~matching(figures, _AMBIGUOUS))
+    forms = {
+        name: rf"^[-+]?[0-9]*[{mark}][0-9]+(?:[eE].*)?$|{_GROUPED.format('.,'.strip(mark), mark)}"
+        for name, mark in _MARKS.items()
     }
+    return {name for name, form in forms.items() if matching(figures, form).any()}
 
 
 class NumberReader:
-    """Reads a sheet's value columns. Only a cell such as 1,234 depends on what the rest of the sheet shows."""
+    """Reads a sheet's value `columns`, each given with the limits of the variables that it holds.
+
+    Only a cell such as 1,234 depends on what the rest of the sheet shows.
+    """
 
     def __init__(
         self,
         sheet: Sheet,
         start: int,
-        columns: Mapping[int, list[Pair]],  # with the limits of each variable that they hold
-        batches: Callable[[], Iterator[pl.DataFrame]],
+        columns: Mapping[int, list[Pair]],
+        batches: Callable[[], Batches],
         options: Options,
     ) -> None:
-        self._sheet, self._columns, self._batches = sheet, columns, batches
-        self._stated = {"point": ".", "comma": ",", None: None}[options.decimal]
-        head = {c: [row[c] for row in sheet.head[start:] if c < len(row)] for c in columns}
-        self._commas = {column for column, cells in head.items() if any("," in cell for cell in cells)}
-        self._head = head
-        self._usual = {"point": ".", "comma": ",", None: None}[options.usual.get("decimal")]
-        self._marks: dict[int, str | None] = {}
+        self._sheet, self._columns, self._batches, self._options = sheet, columns, batches, options
+        self._head = {at: [row[at] for row in sheet.head[start:] if at < len(row)] for at in columns}
+        self._typed = (
+            set() if sheet.separator else {"point"}
+        )  # a workbook's numbers have points, whatever its texts have
+        self._marks: dict[int, str] = {}
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """`point` or `comma`, if the first rows show the one decimal mark and not the other."""
+        marks = _decimal_marks([cell for cells in self._head.values() for cell in cells])
+        return marks.pop() if len(marks) == 1 else None
+
+    def settled(self) -> str | None:
+        """Return the decimal mark of the numbers that were read, as far as it is known."""
+        return min(self._marks.values()) if len(set(self._marks.values())) == 1 else self.decimal
 
     def decimal_point_columns(self) -> frozenset[int]:
         """Return the columns in which a point is surely a decimal point."""
-        if self._commas or "," in (self._stated, self._usual):
-            return frozenset()
-        if self._sheet.separator == "," or any("." in self._marks_in_head(column) for column in self._columns):
-            return frozenset(self._columns)
-        return frozenset()
-
-    def decimal(self) -> str | None:
-        """Return `point` or `comma`, if the numbers that were read have the one decimal mark and not the other."""
-        marks = set(self._marks.values()) or _decimal_marks(
-            pl.Series([cell for cells in self._head.values() for cell in cells], dtype=pl.String)
-        )
-        return {".": "point", ",": "comma"}.get(marks.pop() or "") if len(marks) == 1 else None
+        has_commas = any("," in cell for cells in self._head.values() for cell in cells)
+        is_sure = self._options.decimal != "comma" and (self._sheet.separator == "," or self.decimal == "point")
+        return frozenset(self._columns if is_sure and not has_commas else ())
 
     def read(self, batch: pl.DataFrame, column: int) -> tuple[pl.Series, pl.Series | None]:
         """Return a column's numbers, null where there is none, and any text that follows them."""
@@ -97,77 +89,55 @@ class NumberReader:
             # By way of text, a float32 76.1 stays 76.1 and does not become 76.09999847.
             return (cells.cast(pl.String) if cells.dtype == pl.Float32 else cells).cast(pl.Float64), None
         cells, suffixes = cells.cast(pl.String), None
-        plain = _floats(cells)
-        if plain.null_count() > cells.null_count():
-            odd = (plain.is_null() & cells.is_not_null()).arg_true()
+        if (numbers := _floats(cells)).null_count() > cells.null_count():
+            odd = (numbers.is_null() & cells.is_not_null()).arg_true()
             figures, after = _split_suffix(texts(cells.gather(odd)))
             cells, suffixes = cells.clone().scatter(odd, figures), cells.clear(len(cells)).scatter(odd, after)
-            plain = plain.scatter(odd, _floats(_remove_thousands_marks(figures)))
-        known = "." if self._sheet.separator is None else self._marks.get(column)  # a workbook's numbers have points
-        if known and not cells.str.contains("," if known == "." else ".", literal=True).any():
-            return plain, suffixes
-        ambiguous = cells.str.strip_chars().str.contains(_AMBIGUOUS).fill_null(False)
-        if self._sheet.separator is None:
-            ambiguous &= cells.str.contains(",", literal=True).fill_null(False)
-        if ambiguous.any():
-            mark = self._decimal_mark(column, texts(cells.filter(ambiguous)), batch[ROW].filter(ambiguous)[0])
-            thousands_marked = ambiguous & ~cells.str.contains(mark, literal=True).fill_null(False)
-            plain = (plain * 1000).round().zip_with(thousands_marked, plain)
-        return plain, suffixes
-
-    def _decimal_mark(self, column: int, ambiguous: pl.Series, row: int) -> str:
+            for thousands, decimal in (".,", ",."):  # in 1,234.5 and 1.234.567 they can be nothing else
+                grouped = matching(figures, _GROUPED.format(thousands, decimal)) & ~matching(figures, _AMBIGUOUS)
+                figures = figures.str.replace_all(thousands, "", literal=True).zip_with(grouped, figures)
+            numbers = numbers.scatter(odd, _floats(figures))
+        sure = "." if self._typed else _MARKS.get(self._marks.get(column, ""), "")
+        doubtful = cells.str.contains_any([mark for mark in ".," if mark != sure]).fill_null(False)
+        if not doubtful.any() or not (doubtful := doubtful & matching(cells, _AMBIGUOUS)).any():
+            return numbers, suffixes
         if column not in self._marks:
-            self._marks[column] = self._decide_mark(column, ambiguous)
-        if mark := self._marks[column]:
-            return mark
-        fault = f"the mark in {quoted(ambiguous[0])} could be a decimal mark or a thousands mark"
-        raise Refused(f"{self._sheet}, row {row}: {fault}; give --decimal comma or --decimal point.")
+            self._marks[column] = self._decide_mark(
+                column, texts(cells.filter(doubtful)), batch[ROW].filter(doubtful)[0]
+            )
+        thousands_marked = doubtful & ~matching(cells, f"[{_MARKS[self._marks[column]]}]")
+        return (numbers * 1000).round().zip_with(thousands_marked, numbers), suffixes
 
-    def _decide_mark(self, column: int, ambiguous: pl.Series) -> str | None:
-        """Decide a column's decimal mark, given its cells such as 1,234. None means that nothing tells."""
-        own = self._marks_in_head(column) or self._marks_by_column[column]
-        if self._sheet.separator is None:
-            own = own - {"."}
-        if len(own) == 1:
-            return own.pop()
-        if self._stated or own:
-            return self._stated
-        others = set().union(*self._marks_by_column.values()) - ({"."} if self._sheet.separator is None else set())
-        if others:
-            return others.pop() if len(others) == 1 else None
-        if self._usual:
-            return self._usual
-        used = set(ambiguous.str.extract("([.,])").unique())
-        if len(used) > 1:
-            return None
-        sure = (
-            (used == {"."} and self._sheet.separator == ",")
-            or self._all_have_three_decimals()
-            or self._too_large_as_thousands(ambiguous)
+    def _decide_mark(self, column: int, doubtful: pl.Series, row: int) -> str:
+        """Decide a column's decimal mark, given its cells such as 1,234, by the first evidence that there is."""
+        own = (_decimal_marks(self._head[column]) or self._marks_by_column[column]) - self._typed
+        given = {self._options.decimal} if self._options.decimal and len(own) != 1 else own
+        marks = given or set().union(*self._marks_by_column.values()) - self._typed
+        if not marks and (usual := self._options.usual.get("decimal")):
+            return str(usual)
+        used = {name for name, mark in _MARKS.items() if matching(doubtful, f"[{mark}]").any()}
+        thousands = doubtful.str.replace("[.,]", "").cast(pl.Float64)
+        numbers = [cell for cells in self._head.values() for cell in cells if is_number(cell) and cell != "0"]
+        is_decimal = (
+            (used == {"point"} and self._sheet.separator == ",")
+            or not any(thousands.is_between(low, high).any() for low, high in self._columns[column])
+            or (
+                sum(map(len, self._columns.values())) >= 3
+                and numbers
+                and all(re.search(r"[.,]\d{3}$", n) for n in numbers)
+            )
         )
-        return used.pop() if sure else None
-
-    def _marks_in_head(self, column: int) -> set[str]:
-        return _decimal_marks(pl.Series(self._head[column], dtype=pl.String))
+        if len(marks := marks or (used if is_decimal else set())) == 1:
+            return marks.pop()
+        fault = (
+            f"{self._sheet}, row {row}: the mark in {quoted(doubtful[0])} could be a decimal mark or a thousands mark"
+        )
+        raise Ambiguous(fault, "give --decimal comma or --decimal point", "decimal", _MARKS)
 
     @cached_property
     def _marks_by_column(self) -> dict[int, set[str]]:
-        shown: dict[int, set[str]] = {column: set() for column in self._columns}
-        for batch in self._batches():
-            for column, marks in shown.items():
-                marks |= _decimal_marks(batch[str(column)])
-            if any(shown.values()):
-                break
-        return shown
-
-    def _all_have_three_decimals(self) -> bool:
-        """Whether several variables all have three digits after the mark, which then must be a decimal mark."""
-        numbers = [cell for cells in self._head.values() for cell in cells if is_number(cell) and cell != "0"]
-        several = sum(map(len, self._columns.values())) >= 3
-        return several and bool(numbers) and all(re.search(r"[.,]\d{3}$", cell) for cell in numbers)
-
-    def _too_large_as_thousands(self, ambiguous: pl.Series) -> bool:
-        """Whether a thousands mark would put these cells beyond the limits of every variable in their column."""
-        thousands = ambiguous.str.replace("[.,]", "").cast(pl.Float64)
-        column = int(ambiguous.name)
-        return not any(thousands.is_between(low, high).any() for low, high in self._columns[column])
+        """The decimal marks that each column shows, in the first batch in which any does."""
+        shown = (
+            {at: _decimal_marks(batch[str(at)].cast(pl.String)) for at in self._columns} for batch in self._batches()
+        )
+        return next((marks for marks in shown if any(marks.values())), {at: set() for at in self._columns})

@@ -8,13 +8,12 @@ from typing import Any, Literal, get_args
 
 import click
 
-from dryframe.ontology.measure import Conversion
 from dryframe.ontology.refusal import Refused, choices
 
 Order = Literal["dmy", "mdy", "ymd"]
 Role = Literal["signal", "tag", "value", "sensor", "quality", "material", "batch", "lot", "ignore"]
-
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " "}
+_ROLES = ", ".join(get_args(Role))
 
 OPTIONS: dict[str, dict[str, Any]] = {
     "date_order": {"type": click.Choice(["dmy", "mdy", "ymd"]), "help": "How to read a date such as 03/04/24."},
@@ -23,11 +22,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "separator": {"type": click.Choice(list(SEPARATORS)), "help": "Of a text file, where it is detected wrongly."},
     "sheet": {"metavar": "NAME", "help": "The one sheet of a workbook to read."},
     "header_row": {"metavar": "NUMBER", "help": "The row that names the columns, counted from 1."},
-    "role": {
-        "metavar": "HEADER=ROLE",
-        "multiple": True,
-        "help": f"What a column holds: {', '.join(get_args(Role))}.",
-    },
+    "role": {"metavar": "HEADER=ROLE", "multiple": True, "help": f"What a column holds: {_ROLES}."},
     "elapsed_from": {"metavar": "TIME", "help": "The start, where rows have only an elapsed time."},
     "elapsed_unit": {"type": click.Choice(["ms", "s", "min", "h"]), "help": "Of elapsed time, if no header states it."},
     "time_column": {"metavar": "HEADER", "help": "The column with the time of sampling, where there are several."},
@@ -44,12 +39,11 @@ OPTIONS: dict[str, dict[str, Any]] = {
     "only": {"metavar": "HEADER=VALUE", "multiple": True, "help": "Read only such rows, as in Point=Outlet."},
     "hold": {"metavar": "DURATION", "help": "How long a tag that is logged on its own clock keeps its value."},
 }
-
-
-def _ontology_spellings(unit: str) -> Mapping[str, Conversion]:
-    from dryframe.ontology.units import header_conversions  # slow to load, and most files never need it
-
-    return header_conversions(unit)
+_FORMS = {  # of the options with a syntax of their own: its pattern, and how to write it
+    "only": (".*=.*", "write it as HEADER=VALUE"),
+    "role": (f".+=(?:{'|'.join(get_args(Role))})", f"write it as HEADER=ROLE, with one of {_ROLES}"),
+    "header_row": ("[1-9][0-9]{0,5}", "give the row's number, counted from 1"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,13 +67,8 @@ class Options:
     only: tuple[tuple[str, str], ...] = ()  # a header, and the value that a row must have under it
     hold: int | None = None  # microseconds
     usual: Mapping[str, Any] = field(default_factory=dict)  # by option, what holds unless a file shows otherwise
-    spellings: Callable[[str], Mapping[str, Conversion]] = _ontology_spellings
     period: tuple[int, int] | None = None  # keep only the samples from one time to the other, in µs since 1970
     excerpt: bool = False  # the rows are a few of many, so which codes and places they happen to hold proves nothing
-
-    def covers(self, time: int) -> bool:
-        """Whether a sampling time is within `period`, if there is one."""
-        return self.period is None or self.period[0] <= time <= self.period[1]
 
 
 def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,7 +76,7 @@ def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def with_options(*args: Any, **given: Any) -> Any:
-        options = options_of({name: given.pop(name) for name in OPTIONS})
+        options = named_options({name: given.pop(name) for name in OPTIONS})
         return command(*args, options=options, **given)
 
     for name, details in reversed(OPTIONS.items()):
@@ -96,41 +85,29 @@ def file_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def named_options(given: Mapping[str, object]) -> Options:
-    """Build `Options` from those that a program or `site.yaml` gives by name, each as a value or a list of them."""
-    typed: dict[str, Any] = {name: () if details.get("multiple") else None for name, details in OPTIONS.items()}
-    for name, value in given.items():
-        if name not in OPTIONS:
-            raise Refused(f"There is no option {name}: {choices(name, OPTIONS)}")
-        if value is None:
-            continue
-        texts = tuple(map(str, value if isinstance(value, list | tuple | set) else [value]))
-        if OPTIONS[name].get("multiple"):
-            typed[name] = texts
-        elif len(texts) != 1:
+    """Build `Options` from those that are given by name, each as None, a value or a list of values."""
+    if unknown := given.keys() - OPTIONS.keys():
+        raise Refused(f"There is no option {min(unknown)}: {choices(min(unknown), OPTIONS)}")
+    settings: dict[str, Any] = {}
+    for name, value in ((name, value) for name, value in given.items() if value not in (None, "")):
+        values = tuple(_value(name, str(one)) for one in (value if isinstance(value, list | tuple | set) else [value]))
+        if len(values) != 1 and not OPTIONS[name].get("multiple"):
             raise Refused(f"The option {name} takes one value.")
-        elif texts[0] not in (allowed := getattr(OPTIONS[name].get("type"), "choices", texts)):
-            raise Refused(f"The option {name} cannot be {texts[0]}: it takes one of {', '.join(allowed)}.")
-        else:
-            typed[name] = texts[0]
-    return options_of(typed)
+        settings[name] = values if OPTIONS[name].get("multiple") else values[0]
+    return Options(**settings)
 
 
-def options_of(typed: dict[str, Any]) -> Options:
-    """Build `Options` from each option's text: None if it is not given, and a tuple if it may be repeated."""
+def _value(name: str, text: str) -> object:
+    """Check the text of an option, and convert it to what `Options` holds."""
     from dryframe.kb.schema.forms import microseconds
 
-    if malformed := [text for text in typed["only"] if "=" not in text]:
-        raise Refused(f"--only {malformed[0]} is not understood: write it as HEADER=VALUE.")
-    only = tuple(tuple(text.split("=", 1)) for text in typed["only"])
-    settings: dict[str, Any] = typed | {"hold": microseconds(typed["hold"]) if typed["hold"] else None, "only": only}
-    settings["role"] = tuple(text.rpartition("=")[::2] for text in typed["role"])
-    if malformed := [
-        text for text in typed["role"] if not all(text.rpartition("=")) or text.rpartition("=")[2] not in get_args(Role)
-    ]:
-        roles = ", ".join(get_args(Role))
-        raise Refused(f"--role {malformed[0]} is not understood: write it as HEADER=ROLE, with one of {roles}.")
-    if row := typed["header_row"]:
-        if not re.fullmatch("[1-9][0-9]{0,5}", row):
-            raise Refused(f"--header-row {row} is not understood: give the row's number, counted from 1.")
-        settings["header_row"] = int(row)
-    return Options(**settings)
+    if text not in (allowed := getattr(OPTIONS[name].get("type"), "choices", [text])):
+        raise Refused(f"The option {name} cannot be {text}: it takes one of {', '.join(allowed)}.")
+    if name in _FORMS and not re.fullmatch(_FORMS[name][0], text, re.DOTALL):
+        raise Refused(f"--{name.replace('_', '-')} {text} is not understood: {_FORMS[name][1]}.")
+    if name in ("only", "role"):
+        return (text.partition("=") if name == "only" else text.rpartition("="))[::2]
+    return microseconds(text) if name == "hold" else int(text) if name == "header_row" else text
+
+
+options_of = named_options

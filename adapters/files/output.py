@@ -38,4 +38,4 @@ def _write(file: IO[bytes], zone: str, ids: Times, estimates: Estimates) -> None
         pl.col("time").cast(pl.Datetime("us", "UTC")).dt.convert_time_zone(zone),
         *("id", "output", "frame", "value", "low", "high", "quality"),
         reason=pl.when(pl.col("before") != "").then(reason),
-    ).write_csv(file, include_header=False, datetime_format="%Y-%m-%dT%H:%M:%S%.f%:z")
+    ).write_csv(file, include_header=False, datetime_format="%+")

@@ -46,12 +46,14 @@ class StoredLayout(NamedTuple):
         rows = ({key(cell) for cell in row} - {""} for row in sheet.head)
         shares = [len(row & self.headers) / max(len(row), len(self.headers)) * (clock <= row) for row in rows]
         best = max(shares, default=0)
-        return (best, shares.index(best) + 1) if best > 0.5 else (0, None)
+        return (best, sheet.numbers[shares.index(best)]) if best > 0.5 else (0, None)
 
     def applied(self, sheet: Sheet, given: Options) -> Options:
         """Return the options for a sheet that fits. Those that are `given` go ahead of the layout's."""
         own = replace(self.options, header_row=self.fit(sheet)[1])
-        same_separator = SEPARATORS.get(own.separator or "") == sheet.separator or not (own.separator or self.headers)
+        same_separator = SEPARATORS.get(own.separator or "") == (sheet.encoding and sheet.separator) or not (
+            own.separator or self.headers
+        )
         saved_alike = same_separator and self._has_such_times(sheet.head)
         usual = {name: value for name in NOTATION if saved_alike and (value := getattr(own, name))}
         taken = {role for _, role in given.role} - {"signal", "quality", "ignore"}
@@ -59,7 +61,7 @@ class StoredLayout(NamedTuple):
         merged: dict[str, Any] = {
             name: getattr(given, name) or getattr(own, name) for name in OPTIONS.keys() - NOTATION
         }
-        return replace(given, **merged | {"role": roles, "usual": usual})
+        return replace(replace(given, **merged), role=roles, usual=usual)
 
     def decisions(self, given: Options) -> str:
         """Name the options that it adds to those `given` and that a reader of the summary should know of."""

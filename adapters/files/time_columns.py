@@ -1,210 +1,218 @@
 """Which of a sheet's columns give each row its time."""
 
 import re
-from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from dryframe.adapters.files import words
-from dryframe.adapters.files.header import NoTable, SheetColumn
-from dryframe.adapters.files.notes import listed, quoted
+from dryframe.adapters.files.header import SheetColumn
+from dryframe.adapters.files.notes import Ambiguous, NoTable, listed, quoted
+from dryframe.adapters.files.options import Options
 from dryframe.adapters.files.timestamps import CLOCK_WORD, number_scale, parse_timestamp
-from dryframe.ontology.refusal import Refused
+from dryframe.adapters.files.words import WHOLE, key
 
-_CALENDAR = tuple(
-    frozenset(map(words.key, names.split()))
-    for names in (
-        "year yyyy yy yr jahr год 年",
-        "month mo mm monat месяц 月",
-        "day dy dd tag день 日",
-        "hour hh hr stunde час 时",
-        "minute min mm mn минута 分",
-        "second sec ss sekunde секунда 秒",
-    )
-)
-_DATE_PARTS, _CLOCK_PARTS = _CALENDAR[:3], _CALENDAR[3:]
-_SUFFIX = re.compile(
-    r"AM|PM|(?:UTC|GMT)(?:[-+]\d\d?(?::?\d\d)?)?|[-+]\d\d:\d\d|[CEW]ES?T|MES?Z|[CEMP][DS]T|上午|下午", re.I
-)
+DURATION = r"^(\d{1,5}):([0-5]\d):([0-5]\d(?:\.\d+)?)$"
+_SUFFIX = r"(?i)AM|PM|(?:UTC|GMT)(?:[-+]\d\d?(?::?\d\d)?)?|[-+]\d\d:\d\d|[CEW]ES?T|MES?Z|[CEMP][DS]T|上午|下午"
+_Columns = list[SheetColumn]
 
 
-@dataclass(frozen=True)
-class TimeColumns:
+class TimeColumns(NamedTuple):
     """The columns that together give one time for each row."""
 
-    time: SheetColumn  # date and time, or the time of day alone
+    time: SheetColumn  # date and time, or the time of day alone, or the same as `elapsed`
     date: SheetColumn | None = None
     milliseconds: SheetColumn | None = None
     suffix: SheetColumn | None = None  # AM or PM, or the zone
     calendar: tuple[SheetColumn, ...] = ()  # year, month and day, a column each
     within: tuple[SheetColumn, ...] = ()  # minute and perhaps second, where `time` is the hour
+    elapsed: SheetColumn | None = None  # counts from `time`, or from a start that is given
 
     @property
-    def columns(self) -> list[SheetColumn]:
+    def columns(self) -> _Columns:
         """All of the columns, in the order in which a time is written."""
-        parts = (*self.calendar, self.date, self.time, *self.within, self.suffix, self.milliseconds)
-        return [column for column in parts if column]
+        parts = (*self.calendar, self.date, self.time, *self.within, self.suffix, self.milliseconds, self.elapsed)
+        return list(dict.fromkeys(column for column in parts if column))
 
     @property
     def clock_alone(self) -> bool:
-        """Does `time` hold times of day, as in 08:30 or 8.30?"""
+        """Whether `time` holds times of day, as in 08:30 or 8.30."""
         return self.time.kind == "clock" or not is_timed(self.time)
 
     @property
     def dates_alone(self) -> bool:
         """Whether the rows have dates without a time of day."""
-        stamps = (parse_timestamp(cell) for cell in self.time.cells)
-        return (
-            not self.date and _is_date(self.time) and not any(parsed and parsed.clock is not None for parsed in stamps)
-        )
-
-
-def header_matches(column: SheetColumn, pattern: re.Pattern[str]) -> bool:
-    """Whether any of a column's header keys contains `pattern`."""
-    return any(pattern.search(key) for key in column.keys)
+        clocks = (stamp.clock for stamp in map(parse_timestamp, self.time.cells) if stamp)
+        return not (self.date or self.elapsed) and _is_date(self.time) and all(clock is None for clock in clocks)
 
 
 def is_timed(column: SheetColumn) -> bool:
     """Whether a column holds dates or times, as text or as numbers."""
     if column.kind != "number":
         return column.kind in ("stamp", "date", "clock")
-    called = (
-        header_matches(column, words.TIME_PART)
-        or column.keys[:1] == ("reported",)
-        or not words.TIME.isdisjoint(column.keys)
-    )
-    if not called and column.index == 0:  # Unix times of this century, that differ and are in order
-        seconds = [float(cell) for cell in column.cells if re.fullmatch(r"1\d{9}(?:\d{3})?(?:\.\d+)?", cell)]
-        return (
-            len(seconds) == len(column.cells) and len(set(seconds)) > 1 and sorted(seconds) in (seconds, seconds[::-1])
-        )
-    return called and 2 * sum(bool(number_scale(cell)) for cell in column.cells) > len(column.cells)
+    if column.mentions("time") or column.has(words.TIME) or column.keys[0] == "reported":
+        return 2 * sum(bool(number_scale(cell)) for cell in column.cells) > len(column.cells)
+    is_unix = column.index == 0 and column.all(r"1\d{9}(?:\d{3})?(?:\.\d+)?") and len(set(column.cells)) > 1
+    return is_unix and sorted(column.cells) in (column.cells, column.cells[::-1])
 
 
-def repeated_clocks(columns: list[SheetColumn]) -> list[SheetColumn]:
+def repeated_clocks(columns: _Columns) -> _Columns:
     """Return the time columns of a trend export, which has one on the left of each tag's values, or none."""
     clocks = [
         column for column in columns if is_timed(column) and column.kind != "clock" and not _is_report_time(column)
     ]
     clocks = [column for column in clocks if (column.kind == "number") == (clocks[0].kind == "number")]
     strides = {later.index - earlier.index for earlier, later in pairwise(clocks)}
-    spaced = bool(strides) and min(strides) >= 2 and all(stride % min(strides) == 0 for stride in strides)
-    return clocks if spaced and min(strides) <= 4 and columns[-1].index > clocks[-1].index else []
+    spaced = 2 <= min(strides, default=0) <= 4 and all(stride % min(strides) == 0 for stride in strides)
+    return clocks if spaced and columns[-1].index > clocks[-1].index else []
 
 
 def find_time_columns(
-    columns: list[SheetColumn], wanted: str | None, source: str, lab: bool
+    columns: _Columns, options: Options, source: str, lab: bool, is_dated: bool
 ) -> tuple[TimeColumns, TimeColumns | None]:
-    """The columns that say when a row's sample was taken, and in a lab file, when its result became known."""
-    report_columns = [
-        column for column in columns if _is_report_time(column) and words.key(column.title) != words.key(wanted or "")
-    ]
-    times = _choose_time_columns([column for column in columns if column not in report_columns], wanted, source, lab)
-    if times is None and report_columns and lab:
-        fault = (
-            f"{quoted(report_columns[0].title)} says when a result was known, and no column when its sample was taken"
+    """Return the columns that say when a row's sample was taken and, in a lab file, when its result became known.
+
+    `is_dated` says that a title or the file's name has a date.
+    """
+    wanted = options.time_column
+    reports = [column for column in columns if _is_report_time(column) and key(column.title) != key(wanted or "")]
+    counters = [column for column in columns if _counts_time(column)]
+    times = _choose([column for column in columns if column not in (*reports, *counters)], wanted, source, lab)
+    if elapsed := _elapsed(times, counters, is_dated and not options.elapsed_from):
+        return elapsed, None
+    if times is None and reports and lab:
+        fault = f"{quoted(reports[0].title)} says when a result was known, and no column when its sample was taken"
+        raise NoTable(
+            f"{source}: {fault}; add one or, if they are the same, give --time-column {quoted(reports[0].title)}."
         )
-        raise NoTable(f"{source}: {fault}; add one, or give --time-column {quoted(report_columns[0].title)}.")
-    if not (times := times or _choose_time_columns(report_columns, wanted, source, lab)):
-        cells = (column.cells[0] for column in columns if column.cells and not words.TIME.isdisjoint(column.keys))
-        headers = listed(column.title for column in columns) + next((f" ({quoted(c)} is none)" for c in cells), "")
+    if not (times := times or _choose(reports, wanted, source, lab)):
+        cell = next((column.cells[0] for column in columns if column.cells and column.has(words.TIME)), "")
+        headers = listed(column.title for column in columns) + (f" ({quoted(cell)} is none)" if cell else "")
         remedy = "add one that is called time, with cells such as 2024-01-31 14:30:00"
-        if re.search(r'"(?:#+|\d\d:\d\d\.\d)" is none', headers):
+        if re.fullmatch(r"#+|\d\d:\d\d\.\d", cell):
             remedy = "Excel has saved the times as it showed them, so give the file as it was before Excel opened it"
         raise NoTable(f"{source} has no column of dates and times among {headers}: {remedy}.")
-    if not (lab and report_columns):
+    if not (lab and reports):
         return times, None
-    reported = _choose_time_columns(report_columns, None, source, strict=False) or TimeColumns(report_columns[0])
-    borrows = reported.clock_alone and not reported.date
-    return times, replace(reported, date=times.date or times.time) if borrows else reported
+    reported = _choose(reports, None, source, strict=False) or TimeColumns(reports[0])
+    return times, reported._replace(
+        date=reported.date or times.date or times.time
+    ) if reported.clock_alone else reported
+
+
+def elapsed_unit(column: SheetColumn) -> str | None:
+    """Return the one unit of time that a column's header or its cells state. "h:min" states none."""
+    header, forms = " ".join(column.texts), words.DATA["elapsed_units"].items()
+    stated = [unit for unit, form in forms if re.search(rf"(?i)(?<![a-z])(?:{form})(?![a-z])", header)]
+    return "s" if column.any(DURATION) else stated[0] if len(stated) == 1 else None
+
+
+def _counts_time(column: SheetColumn) -> bool:
+    """Whether a column's header says that it holds a length of time, which a time of day cannot be."""
+    if column.kind not in ("number", "clock") or (number_scale(column.cells[0]) and not column.mentions("elapsed")):
+        return False
+    has_unit = column.kind == "number" and elapsed_unit(column) not in (None, "h" if column.has(words.TIME) else None)
+    is_time = column.mentions("clock") or column.has(words.TIME - WHOLE["hour"])
+    is_plain = column.kind == "number" and column.keys[0] in WHOLE["counted_time"]
+    is_other = column.kind == "number" and not (column.has(words.TIME) or column.mentions("sampled"))  # "Drying time"
+    return column.mentions("elapsed") or is_plain or (is_time and (has_unit or is_other))
+
+
+def _elapsed(times: TimeColumns | None, counters: _Columns, is_dated: bool) -> TimeColumns | None:
+    """Return the columns of a sheet whose rows count from a start. `times` are what it has apart from `counters`."""
+    if counters and (times is None or (times.dates_alone and len(set(times.time.cells)) < len(times.time.cells))):
+        return TimeColumns(counters[0], elapsed=counters[0])
+    if times is None or times.date or times.calendar or times.within:
+        return None
+    if not times.clock_alone:
+        return next((times._replace(elapsed=column) for column in counters if _counts_from(times.time, column)), None)
+    column, from_zero = times.time, not "".join(times.time.cells[:1]).strip("0:.,")
+    if column.kind == "number":
+        clocks = column.all(r"(?:[01]?\d|2[0-4])[.,]?[0-5]\d(?<!^\d\d)|\d{5,6}|0[.,]\d{3,}|\D*") or column.has(
+            WHOLE["hour"]
+        )
+        is_elapsed = not (is_dated and clocks) or (
+            from_zero and column.cells[0][:2] != "00" and not column.has(WHOLE["hour"])
+        )
+    else:
+        is_elapsed = from_zero and column.any(DURATION) and not is_dated
+    return TimeColumns(column, elapsed=column) if is_elapsed else None
+
+
+def _counts_from(start: SheetColumn, counter: SheetColumn) -> bool:
+    """Whether `start` stays the same while `counter` rises, and changes only where that begins again."""
+    if not (counter.all(r"\d+(?:[.,]\d+)?") and len(start.cells) == len(counter.cells) > 2 * len(set(start.cells))):
+        return False
+    rows = zip(start.cells, (float(cell.replace(",", ".")) for cell in counter.cells), strict=True)
+    is_slow = elapsed_unit(counter) in ("min", "h") or len(set(start.cells)) > 1 or len(set(counter.cells)) > 60
+    return is_slow and all((stamp == later) == (count < then) for (stamp, count), (later, then) in pairwise(rows))
 
 
 def _is_report_time(column: SheetColumn) -> bool:
-    return header_matches(column, words.REPORTED) and (is_timed(column) or column.keys[0] == "reported")
+    return column.mentions("reported") and (is_timed(column) or column.keys[0] == "reported")
 
 
-def _choose_time_columns(
-    columns: list[SheetColumn], wanted: str | None, source: str, strict: bool
-) -> TimeColumns | None:
-    """The columns that give a row's time. If `strict`, a choice between equals is refused."""
-    columns = [column for column in columns if column.kind == "stamp" or not header_matches(column, words.ELAPSED)]
+def _choose(columns: _Columns, wanted: str | None, source: str, strict: bool) -> TimeColumns | None:
+    """Return the columns that give a row's time. If `strict`, a choice between equals is refused."""
+
+    def best(among: _Columns) -> SheetColumn:
+        chosen = max(among, key=_time_rank)
+        equals = [
+            other.title for other in among if _time_rank(other) == _time_rank(chosen) and other.cells != chosen.cells
+        ]
+        if strict and equals:
+            fault = f"{source} has several columns of times, {listed([chosen.title, *equals])}"
+            remedy = f"say which is the time of sampling, as in --time-column {quoted(chosen.title)}"
+            raise Ambiguous(fault, remedy, "time_column", [chosen.title, *equals])
+        return chosen
+
     timed = [column for column in columns if is_timed(column)]
-    if named := [column for column in columns if wanted and words.key(wanted) in map(words.key, column.texts)]:
-        timed = [named[0], *(column for column in timed if {column.kind, named[0].kind} == {"date", "clock"})]
-    dates = [column for column in timed if _is_date(column)]
-    clocks = [column for column in timed if column.kind == "clock" or (dates and _is_on_day_zero(column))]
+    if named := [column for column in columns if wanted and key(wanted) in map(key, column.texts)]:
+        pair = ({"date", "clock"}, {"date", "number"})
+        timed = [named[0], *(column for column in timed if {column.kind, named[0].kind} in pair)]
+    dates = [column for column in timed if _is_date(column) and is_timed(column)]
+    # Some programs can store a time of day only with the date 1970-01-01.
+    clocks = [c for c in timed if c.kind == "clock" or not is_timed(c) or (dates and c.all("1970-01-01.*"))]
     stamps = [column for column in timed if column not in (*dates, *clocks)]
-    within: tuple[SheetColumn, ...] = ()
-    if not clocks and len(parts := _part_columns(columns, _CLOCK_PARTS)) > (
-        not _part_columns(columns, _DATE_PARTS)[2:]
-    ):
-        clocks, within = [parts[0]], parts[1:]
-    clocks = clocks or [column for column in columns if column not in timed and _is_numeric_clock(column)]
-    milliseconds = next((column for column in columns if not words.MILLISECONDS.isdisjoint(column.keys[:1])), None)
-    suffix = next((c for c in columns if c.cells and all(map(_SUFFIX.fullmatch, c.cells))), None)
-    split = dates and clocks and max(map(_time_rank, clocks)) > max(map(_time_rank, stamps), default=(-1,))
-    if stamps and not split:
-        return TimeColumns(_best_time_column(stamps, source, strict), None, milliseconds, suffix)
+    calendar, parts = _parts(columns, "year", "month", "day"), _parts(columns, "hour", "minute", "second")
+    calendar = calendar if len(calendar) == 3 and not dates else ()
+    parts = parts if not clocks and len(parts) > (not calendar) else ()
+    clocks = (
+        clocks or [*parts[:1]] or [column for column in columns if column not in timed and _is_numeric_clock(column)]
+    )
+    milliseconds = next((column for column in columns if column.keys[0] in WHOLE["milliseconds"]), None)
+    suffix = next((column for column in columns if column.cells and column.all(_SUFFIX)), None)
+    if stamps and not (dates and clocks and max(map(_time_rank, clocks)) > max(map(_time_rank, stamps))):
+        return TimeColumns(best(stamps), None, milliseconds, suffix)
     if clocks:
-        date, calendar = (
-            _best_time_column(dates, source, strict) if dates else None,
-            _part_columns(columns, _DATE_PARTS),
-        )
-        calendar = calendar if len(calendar) == len(_DATE_PARTS) and not date else ()
-        return TimeColumns(_best_time_column(clocks, source, strict), date, milliseconds, suffix, calendar, within)
-    return TimeColumns(_best_time_column(dates, source, strict)) if dates else None
+        return TimeColumns(best(clocks), best(dates) if dates else None, milliseconds, suffix, calendar, parts[1:])
+    return TimeColumns(best(dates)) if dates else None
 
 
 def _is_date(column: SheetColumn) -> bool:
-    whole_days = column.kind == "number" and all(len(cell) == 5 for cell in column.cells)
-    return column.kind == "date" or whole_days
+    return column.kind == "date" or (column.kind == "number" and column.all(".{5}"))  # or whole serial days
 
 
 def _is_numeric_clock(column: SheetColumn) -> bool:
     """Whether a column holds times of day such as 8.30, 0830, 8 or 8.30 Uhr."""
-    called = not words.TIME.isdisjoint(column.keys) or (
-        header_matches(column, words.SAMPLED) and header_matches(column, words.CLOCK)
-    )
-    worded = any(re.fullmatch(rf"[\d.,]+{CLOCK_WORD}", cell, re.IGNORECASE) for cell in column.cells)
-    return called and (column.kind == "number" or worded)
+    called = column.has(words.TIME) or (column.mentions("sampled") and column.mentions("clock"))
+    return called and (column.kind == "number" or column.any(rf"(?i)[\d.,]+{CLOCK_WORD}"))
 
 
-def _is_on_day_zero(column: SheetColumn) -> bool:
-    """Whether a column holds times of day that a program could only store with the date 1970-01-01."""
-    return all(cell.startswith("1970-01-01") for cell in column.cells)
-
-
-def _part_columns(columns: list[SheetColumn], parts: tuple[frozenset[str], ...]) -> tuple[SheetColumn, ...]:
-    """The columns of as many of the first `parts` as there are."""
-    part_columns: list[SheetColumn] = []
-    least = any(other.keys[:1] == ("max",) for other in columns)  # then Min is no minute
-    for names in parts:
-        named = [other for other in columns if not (names - {"min"} if least else names).isdisjoint(other.keys[:1])]
-        later = [
-            other for other in named if part_columns and other.index > part_columns[-1].index
-        ]  # MM may be month and minute
-        if not (column := next(iter(later or [other for other in named if other.keys[0] != "mm"]), None)):
+def _parts(columns: _Columns, *parts: str) -> tuple[SheetColumn, ...]:
+    """Return the columns of as many of the first `parts` of a time as there are. MM may be month and minute."""
+    chosen: _Columns = []
+    beside_max = {"min"} if any(column.keys[0] == "max" for column in columns) else set()
+    for part in parts:
+        named = [column for column in columns if column.keys[0] in WHOLE[part] - beside_max]
+        later = [column for column in named if chosen and column.index > chosen[-1].index]
+        if not (named := later or [column for column in named if column.keys[0] != "mm"]):
             break
-        part_columns.append(column)
-    return tuple(part_columns)
+        chosen.append(named[0])
+    return tuple(chosen)
 
 
 def _time_rank(column: SheetColumn) -> tuple[int, ...]:
-    called = 3 if header_matches(column, words.SAMPLED) else 2 if not words.TIME.isdisjoint(column.keys) else 0
     universal = "utc" in " ".join(column.texts).casefold()  # it needs no guess about daylight saving
+    called = 3 if column.mentions("sampled") else 2 if universal or column.has(words.TIME) else column.mentions("time")
     fixed = column.kind == "stamp" and len(column.cells) > 1 == len(set(column.cells))  # such as the export's time
-    return (
-        not fixed,
-        max(called, 2 * universal, header_matches(column, words.TIME_PART)),
-        universal,
-        column.kind != "number",
-    )
-
-
-def _best_time_column(columns: list[SheetColumn], source: str, strict: bool) -> SheetColumn:
-    best = max(columns, key=_time_rank)
-    competing = [column for column in columns if _time_rank(column) == _time_rank(best) and column.cells != best.cells]
-    if strict and competing:
-        choices = listed(column.title for column in (best, *competing))
-        remedy = f"say which is the time of sampling, as in --time-column {quoted(best.title)}"
-        raise Refused(f"{source} has several columns of times, {choices}: {remedy}.")
-    return best
+    return not fixed, called, universal, column.kind != "number"

@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from dryframe.adapters.files import words
 from dryframe.adapters.files.notes import quoted
-from dryframe.adapters.files.options import Options
 from dryframe.adapters.files.same_header import FILE_MARK, is_in_name
 from dryframe.adapters.files.stored_layouts import StoredLayout, stored_layouts
 from dryframe.adapters.files.words import key
@@ -24,14 +23,9 @@ _TRAILING = re.compile(
 _LOOKS_LIKE_UNIT = re.compile(
     r"^(?:[%°].{0,8}|[x×*]? ?(?:0[.,]0*1|1/10+|10+) ?[%°].{0,3}|[^\W\d_]{1,6}[23²³]?/[^\W\d_]{1,6}[23²³]?)$"
 )
-_BASES = {
-    "wet": r"\bw\.?b\b\.?|wet[ _-]?basis|\bwet\b|as is|湿基",
-    "dry": r"\bd\.?b\b\.?|dry[ _-]?basis|\batro\b|干基",
-    "dry_matter": r"\b(?:dm|ts|ds)\b|dry[ _-]?(?:matter|solids)|\bsolids\b",
-}
+_BASES: dict[str, str] = words.DATA["bases"]
 # What keyboards and wrong code pages make of a symbol. One ³ is too little to tell a code page by.
 _MISTYPED = {"％": "%", "°c": "°C", "°f": "°F", "mł": "m³", "mі": "m³"}
-_CYRILLIC_OR_CHINESE = re.compile(r"[\u0400-\u04ff\u4e00-\u9fff]")
 
 LABELS = ("material", "batch", "lot")
 REPORTED = -1  # the slot of a lab result's second time
@@ -74,26 +68,17 @@ def normalised_unit(unit: str) -> str:
     unit = re.sub("|".join(_BASES.values()), "", unit, flags=re.IGNORECASE).strip(" ,")
     for mistyped, symbol in _MISTYPED.items():
         unit = unit.replace(mistyped, symbol)
-    if _CYRILLIC_OR_CHINESE.search(unit):
-        unit = _in_latin_letters(unit)
+    if re.search(r"[\u0400-\u04ff\u4e00-\u9fff]", unit):
+        from dryframe.ontology.units import local_spellings  # slow to load
+
+        longest_first = sorted(symbols := local_spellings(), key=len, reverse=True)
+        unit = re.sub("|".join(map(re.escape, longest_first)), lambda word: symbols[word[0]], unit)
     if len(unit) < 40 and re.search("[A-Za-z]{4}", unit) and unit not in ("degC", "degF", "percent"):
         unit = _in_symbols(unit)
     # A degree sign in the wrong encoding, or from a keyboard that has none.
     unit = re.sub(r"^(?:[^\x00-\x7fΔ]{1,2}|[?'*^]|(?i:degrees?|deg\.?|grad) ?)(?=[CF]$)", "°", unit)
     unit = re.sub(r"(?<=\w)[ .·⋅](h|s|min)\^?(?:-1|⁻¹)$", r"/\1", unit)
-    return (
-        "%"
-        if re.fullmatch(r"(?i)(?:vol|gew|mass?|rel|r\.? ?[hf])?[-. ]*%(?:[^/]{0,12}| ?\(?(?:m/m|w/w)\)?)", unit)
-        else unit
-    )
-
-
-def _in_latin_letters(unit: str) -> str:
-    from dryframe.ontology.units import local_spellings  # slow to load
-
-    symbols = local_spellings()
-    longest_first = sorted(symbols, key=len, reverse=True)
-    return re.sub("|".join(map(re.escape, longest_first)), lambda word: symbols[word[0]], unit)
+    return re.sub(r"(?i)^(?:vol|gew|mass?|rel|r\.? ?[hf])?[-. ]*%(?:[^/]{0,12}| ?\(?(?:m/m|w/w)\)?)$", "%", unit)
 
 
 def _in_symbols(unit: str) -> str:
@@ -109,18 +94,31 @@ def _in_symbols(unit: str) -> str:
 
 
 def unreadable_unit(texts: Sequence[str]) -> str | None:
-    """Return what a header plainly gives as its unit, if that is no known one."""
+    """Return what a header plainly gives as its unit, if that is no known one.
+
+    That is anything in square brackets, and elsewhere what has a unit's signs, its length or the start of its name.
+    """
     for written, bracketed in stated_units(texts):
         unit = normalised_unit(written)
-        square = bracketed and any(text.endswith(f"[{written}]") for text in texts) and not _is_no_unit(unit)
-        if (square or _LOOKS_LIKE_UNIT.match(unit)) and not is_unit(unit):
+        if (
+            not unit.strip("-–—/.#* ")
+            or key(unit) in words.WHOLE["no_unit"]
+            or len(unit) > 14
+            or MEMBER.fullmatch(f" {unit}")
+        ):
+            continue
+        is_code = re.search(r"^\d+$|\d\d", unit)  # such as TT-101
+        is_square = bracketed and any(text.endswith(f"[{written}]") for text in texts)
+        is_garbled = re.search(r"[?\ufffd°º²³µ]|^[^\x00-\x7f]{1,2}[A-Za-z]?$(?<![\u3040-\u9fff])", unit)
+        is_marked = (
+            is_square
+            or is_garbled
+            or words.PATTERN["unit_name"].match(unit)
+            or (bracketed and re.fullmatch("[a-z]{2,3}", unit))
+        )
+        if ((is_marked and not is_code) or _LOOKS_LIKE_UNIT.match(unit)) and not is_unit(unit):
             return written
     return None
-
-
-def _is_no_unit(text: str) -> bool:
-    """Whether a bracket holds a number, a tag such as TT-101, a word such as Avg, or a sentence."""
-    return not text or len(text) > 14 or bool(re.search(r"^\d+$|\d\d", text) or MEMBER.fullmatch(f" {text}"))
 
 
 def stated_units(texts: Sequence[str]) -> Iterator[tuple[str, bool]]:
@@ -142,12 +140,12 @@ def stated_basis(texts: Sequence[str]) -> str | None:
     return next((basis for basis, form in _BASES.items() if re.search(form, unit_text, re.IGNORECASE)), None)
 
 
-def conversion(texts: Sequence[str], variable: VariablePlan, options: Options, place: str) -> StatedUnit:
+def conversion(texts: Sequence[str], variable: VariablePlan, place: str) -> StatedUnit:
     """Return what converts a column's numbers to the variable's unit and basis, or refuse if nothing can.
 
     `texts` are a column's header, with its name first.
     """
-    stated = _unit_conversion(texts, variable, options, place)
+    stated = _unit_conversion(texts, variable, place)
     basis = stated_basis(texts)
     if basis is None or variable.basis in (None, basis):
         return stated
@@ -157,23 +155,29 @@ def conversion(texts: Sequence[str], variable: VariablePlan, options: Options, p
     return StatedUnit((*stated.conversions, rebased), f"{stated.unit or variable.unit} ({basis} basis)", rebase=rebased)
 
 
-def _unit_conversion(texts: Sequence[str], variable: VariablePlan, options: Options, place: str) -> StatedUnit:
-    unknown = None
-    own = {words.key(variable.name), *map(words.key, variable.tags)}
+def to_unit_of(variable: VariablePlan, unit: str) -> Conversion | None:
+    """Return the conversion from a normalised unit to a variable's own, if there is one."""
+    if unit in (variable.unit, variable.symbol or variable.unit):
+        return IDENTITY
+    from dryframe.ontology.units import header_conversions  # slow to load, and most files never need it
+
+    known = header_conversions(variable.unit)
+    return known.get(unit) or next(
+        (known[form] for form in known if len(unit) > 1 and form.upper() == unit), None
+    )  # T/H
+
+
+def _unit_conversion(texts: Sequence[str], variable: VariablePlan, place: str) -> StatedUnit:
+    unknown, own = None, {key(variable.name), *map(key, variable.tags)}
     for written, bracketed in stated_units(texts):
         unit = normalised_unit(written)
-        if unit in (variable.unit, variable.symbol or variable.unit):
-            return StatedUnit()
-        if not unit or unit.isdigit() or unit == "-" or words.key(unit) in own or len(unit) > 14:
+        if unit != variable.symbol and (
+            not unit or unit.isdigit() or unit == "-" or key(unit) in own or len(unit) > 14
+        ):
             continue
-        spellings = options.spellings(variable.unit)
-        capitals = (
-            candidate for spelling, candidate in spellings.items() if len(unit) > 1 and spelling.upper() == unit
-        )  # T/H
-        if to_site := spellings.get(unit) or next(capitals, None):
+        if unit and (to_site := to_unit_of(variable, unit)):
             return StatedUnit() if to_site == IDENTITY else StatedUnit((to_site,), written)
-        is_in_tag = any(written == split_unit(tag)[1] for tag in variable.tags)
-        if variable.unit == "one" and is_in_tag:
+        if variable.unit == "one" and any(written == split_unit(tag)[1] for tag in variable.tags):
             return StatedUnit()  # the site names this very header, and takes its numbers as they stand
         # A lone letter after a comma or in another row is as likely a zone as amperes.
         if _LOOKS_LIKE_UNIT.match(unit) or ((bracketed or len(unit) > 1) and is_unit(unit)):
@@ -182,10 +186,19 @@ def _unit_conversion(texts: Sequence[str], variable: VariablePlan, options: Opti
             )
             fault = f"is in {quoted(written)}, which cannot be converted to {variable.name}'s unit, {variable.unit}"
             raise Refused(f"{place} {fault}: correct the header or the site.{gauge}")
-        unknown = unknown or (written if written in texts[0] and words.key(written) not in " ".join(own) else None)
-    if (written_unit := unreadable_unit(texts)) and words.key(written_unit) not in " ".join(own):
-        remedy = f"correct the header or, if its numbers are in {variable.unit}, give the whole header as the `tag`"
-        raise Refused(f"{place} is in {quoted(written_unit)}, which is no known unit: {remedy} of {variable.name}.")
+        unknown = unknown or (written if written in texts[0] and key(written) not in " ".join(own) else None)
+    unreadable = unreadable_unit(texts)
+    if (
+        unreadable
+        and not any(unreadable.casefold() in tag.casefold() for tag in variable.tags)
+        and key(unreadable) not in own
+    ):
+        if variable.unit == "one":  # its numbers stand for themselves
+            return StatedUnit(unknown=unreadable)
+        header = texts[0] if unreadable in texts[0] else f"{texts[0]} [{unreadable}]"
+        tag = f"give {variable.name} the `tag` {quoted(header)}"
+        remedy = f"correct the header or, if its numbers are in {variable.unit}, {tag}"
+        raise Refused(f"{place} is in {quoted(unreadable)}, which is no known unit: {remedy}.")
     return StatedUnit(unknown=unknown)
 
 
@@ -205,6 +218,7 @@ class Expected:
     days: frozenset[int] = frozenset()  # since 1970, on which the dryer is known to have run
     begins: int | None = None  # the time of the history's first sample
     layouts: tuple[StoredLayout, ...] = ()
+    batch_starts: dict[str, tuple[int, int]] = field(default_factory=dict)  # and ends, of those with elapsed times
 
     @staticmethod
     def in_history(plan: Plan) -> "Expected":
@@ -213,12 +227,12 @@ class Expected:
         return Expected(plan.signals, plan.dryer, plan.timezone, plan.period, False, plan.outputs, layouts=layouts)
 
     @staticmethod
-    def in_lab(plan: Plan, days: frozenset[int], begins: int | None = None) -> "Expected":
+    def in_lab(plan: Plan, days: frozenset[int] = frozenset()) -> "Expected":
         """Expect the plan's outputs, and those of its signals that come from the lab."""
         variables = (*plan.outputs, *(signal for signal in plan.signals if signal.lab))
         sensors = tuple(signal for signal in plan.signals if not signal.lab)
         layouts = stored_layouts(plan, "lab")
-        return Expected(variables, plan.dryer, plan.timezone, plan.period, True, sensors, days, begins, layouts)
+        return Expected(variables, plan.dryer, plan.timezone, plan.period, True, sensors, days, layouts=layouts)
 
     def is_label(self, slot: int) -> bool:
         """Whether a slot is that of the material, batch or lot."""
@@ -261,6 +275,10 @@ class VariableNames:
         """Is it a variable that another kind of file gives, as a lab file gives an output?"""
         return key(without_unit(text)) in self._others
 
+    def belongs_elsewhere(self, text: str) -> bool:
+        """Whether a text matches such a variable however loosely, as where history and lab results share a file."""
+        return any(key(form) in self._others for _, form in _shortened_forms(text, not self._expected.lab))
+
     def is_named(self, text: str) -> bool:
         """Is it exactly a variable's name or tag? Then it plays no other part, even if it is called `status`."""
         return key(without_unit(text)) in self._keyed or self.is_elsewhere(text)
@@ -288,7 +306,7 @@ class VariableNames:
 
     def label(self, text: str) -> int | None:
         """Return the slot of `material`, `batch` or `lot`, if the text names one of them."""
-        named = [position for position, label in enumerate(LABELS) if key(text) in words.LABELS[label]]
+        named = [position for position, label in enumerate(LABELS) if key(text) in words.WHOLE[label]]
         return len(self._expected.variables) + named[0] if named and not self.is_named(text) else None
 
     def _closest_variable(self, text: str) -> tuple[int, int, int] | None:
@@ -301,7 +319,7 @@ class VariableNames:
 
     def _is_of_feed(self, text: str, form: str) -> bool:
         """Whether a lab file's text describes the feed, while the shortened `form` would pass for the product."""
-        return self._expected.lab and words.names_feed(text) and not words.FEED.search(form)
+        return self._expected.lab and words.names_feed(text) and not words.PATTERN["feed"].search(form)
 
     def _with_joined_unit(self, text: str) -> tuple[int, int, int, str] | None:
         for cut in re.finditer(r"[_ /,]+(?:in )?", text[:200]):

@@ -11,70 +11,62 @@ import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
 from dryframe.adapters.files import limits
 from dryframe.adapters.files.file_names import not_a_device
+from dryframe.adapters.files.formats import first_bytes
 from dryframe.ontology.refusal import Refused
 
-_COMPRESSIONS: dict[bytes, Callable[[Path], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ": lzma.open,
-    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
-}
-_ZIP = b"PK\x03\x04"
-_TAR, _TAR_AT = b"ustar", 257
-_START = 512  # bytes: a tar's first header
-_WORKBOOK_PARTS = ("[Content_Types].xml", "mimetype", "xl/")
-_PIECE = 2**20
-_DAMAGE_ERRORS = (OSError, EOFError, RuntimeError, ValueError, zlib.error, lzma.LZMAError)
+_OPENERS: dict[bytes, Callable[..., Any]] = {rb"\x1f\x8b": gzip.open, rb"\xfd7zXZ": lzma.open, rb"BZh\d1AY": bz2.open}
+_TAR = rb"(?s).{257}ustar"
+_REMEDY = "unpack it, and name its files"
+_DAMAGE = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
 
 
 def is_archive(path: Path) -> bool:
     """Whether a file is an archive. A workbook is a zip file too, and does not count."""
-    try:
-        start = _start(path) if path.is_file() else b""
-        if not start.startswith(_ZIP):
-            return start.startswith(tuple(_COMPRESSIONS)) or start.startswith(_TAR, _TAR_AT)
-        with zipfile.ZipFile(path) as archive:
-            return not any(name.startswith(_WORKBOOK_PARTS) for name in archive.namelist())
-    except (*_DAMAGE_ERRORS, zipfile.BadZipFile):
-        return False  # `open_sheets` names the cause
+    if (start := first_bytes(path)).startswith(b"PK\x03\x04"):
+        with suppress(*_DAMAGE), zipfile.ZipFile(path) as archive:  # `open_sheets` names any damage
+            return not any(name.startswith(("[Content_Types].xml", "mimetype", "xl/")) for name in archive.namelist())
+    return any(re.match(mark, start) for mark in (*_OPENERS, _TAR))
 
 
 class Archive:
     """An archive's `files`, unpacked. They are deleted with this object."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._size = path, 0
-        self._folder = Path(tempfile.mkdtemp(prefix="dryframe-"))
+        self._path, self._size, self._folder = path, 0, Path(tempfile.mkdtemp(prefix="dryframe-"))
         remove = weakref.finalize(self, shutil.rmtree, self._folder, ignore_errors=True)
         self.files: list[Path] = []
         try:
             for name, content in self._members():
                 self._unpack(name, content)
-        except Refused:
+        except _DAMAGE as error:
             remove()
-            raise
-        except (*_DAMAGE_ERRORS, zipfile.BadZipFile, tarfile.TarError):
-            remove()
-            fault = "is damaged, has a password, or does not fit in the temporary folder"
-            raise Refused(f"{path.name} {fault}: unpack it, and name its files.") from None
+            fault = f"{path.name} is damaged, has a password, or does not fit in the temporary folder: {_REMEDY}."
+            raise error if isinstance(error, Refused) else Refused(fault) from None
 
     def _members(self) -> Iterator[tuple[str, IO[bytes]]]:
-        start = _start(self._path)
-        if start.startswith(_ZIP):
+        if (start := first_bytes(self._path)).startswith(b"PK\x03\x04"):
             with zipfile.ZipFile(self._path) as archive:
                 self._within_limits(len(archive.infolist()), sum(member.file_size for member in archive.infolist()))
-                for member in archive.infolist():
-                    if not member.filename.endswith("/"):
-                        with archive.open(member) as content:
-                            yield member.filename, content
+                yield from ((member.filename, archive.open(member)) for member in archive.infolist())
             return
-        opener = next((opener for mark, opener in _COMPRESSIONS.items() if start.startswith(mark)), None)
-        with opener(self._path) if opener else self._path.open("rb") as stream:
-            is_tar = stream.read(_START).startswith(_TAR, _TAR_AT)
+        opener = next((opener for mark, opener in _OPENERS.items() if re.match(mark, start)), open)
+        with opener(self._path, "rb") as stream:
+            is_tar = re.match(_TAR, stream.read(512))
             stream.seek(0)
             if not is_tar:
                 yield self._path.stem, stream
@@ -88,23 +80,15 @@ class Archive:
     def _unpack(self, name: str, content: IO[bytes]) -> None:
         """Write a member under its own name and that of its folder, either of which may tell its sensor or its day."""
         *folders, base = (not_a_device(re.sub(r"[^\w .+()-]", "_", part)[-60:]) for part in re.split(r"[/\\]", name))
-        if base.startswith(".") or not base:  # such as the resource forks that a Mac adds
-            return
-        folder = self._folder / str(len(self.files)) / ("".join(folders[-1:]).strip(". ") or "_")
-        folder.mkdir(parents=True)
-        with (folder / base).open("xb") as file:
-            while piece := content.read(_PIECE):
-                self._size += len(piece)
-                self._within_limits(len(self.files), self._size)
-                file.write(piece)
-        self.files.append(folder / base)
+        if base and not base.startswith("."):  # neither a folder, nor the resource fork that a Mac adds
+            path = self._folder / str(len(self.files)) / ("".join(folders[-1:]).strip(". ") or "_") / base
+            path.parent.mkdir(parents=True)
+            with path.open("xb") as file:
+                while piece := content.read(2**20):
+                    self._size += file.write(piece)
+                    self._within_limits(len(self.files), self._size)
+            self.files.append(path)
 
     def _within_limits(self, files: int, size: int) -> None:
-        remedy = "unpack it, and name its files"
-        limits.within(limits.ARCHIVE_FILES, files, self._path.name, "files in an archive", remedy)
-        limits.within(limits.ARCHIVE_BYTES, size, self._path.name, "bytes in an archive, unpacked", remedy)
-
-
-def _start(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(_START)
+        limits.within(limits.ARCHIVE_FILES, files, self._path.name, "files in an archive", _REMEDY)
+        limits.within(limits.ARCHIVE_BYTES, size, self._path.name, "bytes in an archive, unpacked", _REMEDY)

@@ -4,141 +4,118 @@ import io
 import re
 import warnings
 import zipfile
-import zlib
-from dataclasses import replace
 from pathlib import Path
+from xml.etree import ElementTree
 
 import fastexcel
 import polars as pl
 
 from dryframe.adapters.files import limits
-from dryframe.adapters.files.formats.workbook_trial import sheet_sizes
-from dryframe.adapters.files.notes import Notes, listed, quoted
-from dryframe.adapters.files.sheet import Sheet, in_memory
+from dryframe.adapters.files.notes import Ambiguous, Notes, listed, quoted
+from dryframe.adapters.files.sheet import Sheet, in_memory, matching
 from dryframe.kb.child_process import MEMORY_LIMIT, call_with_limits
 from dryframe.ontology.refusal import Refused
 
 _DRIFT = 10  # ms: times that were filled down by a formula come out as 11:59:59.995
-_DAY_ZERO = r"^(1899-12-3.|190[04]-01-01) "  # a time with no date; a Mac's workbook may count from 1904
 _TIMEOUT = 600  # s
 _SIZE_REMEDY = "save it as CSV, or clear stray cells far from the table"
-_PERCENT_STYLE = re.compile(rb'<(?:\w+:)?xf [^>]*numFmtId="(?:9|10)"|formatCode="[^"]*[0#] ?%')
-_ERROR = re.compile(
-    rb'r="([A-Z]{1,3}[0-9]{1,7})"[^<>]{0,40} t="e"[^<>]{0,40}>(?:<f[^>]*>[^<]*(?:</f>)?)?<v>([!-;?-Z]*)'
-)
 
 
 def sheets(path: Path, wanted: str | None, notes: Notes) -> list[Sheet]:
     """Read a workbook's visible sheets, or only the one called `wanted`."""
     limits.within(limits.WORKBOOK_BYTES, path.stat().st_size, path.name, "bytes in a workbook", "save it as CSV")
-    content = path.read_bytes()
     try:
-        has_percents = _inspect(content, path.name, notes) if content.startswith(b"PK") else None
-        _load_in_subprocess(content, path)
-        book = fastexcel.read_excel(content)
-        limits.within(limits.SHEETS, len(book.sheet_names), path.name, "sheets")
-        names = [name for name in book.sheet_names if wanted is None or name.casefold() == wanted.casefold()]
-        if not names and len(book.sheet_names) > 1:
-            raise Refused(f"{path.name} has no sheet {quoted(wanted)}: give one of {listed(book.sheet_names)}.")
-        loaded_sheets = []
-        for name in names or book.sheet_names:
-            loaded = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
-            if loaded.visible != "visible" and wanted is None:
-                notes.say(f"{path.name}: the hidden sheet {quoted(name)} was not read.")
-            elif loaded.width:
-                numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-                cells = _cells(loaded.to_polars(), numbers)
-                cells = _with_percents(cells, content, name) if has_percents else cells
-                sheet = in_memory(path, name if len(book.sheet_names) > 1 else None, cells)
-                loaded_sheets.append(replace(sheet, hides_percents=has_percents is None))
-        return loaded_sheets
-    except Refused:
+        return _sheets(path, path.read_bytes(), wanted, notes)
+    except (Refused, KeyboardInterrupt, SystemExit):
         raise
-    except (fastexcel.FastExcelError, *_DAMAGE_ERRORS, pl.exceptions.PolarsError):
-        raise _damaged(path) from None
-    except BaseException as error:
-        if type(error).__name__ == "PanicException":  # Rust's, which no module exports
-            raise _damaged(path) from None
-        raise
+    except MemoryError:
+        fault = f"needs more than the limit of {MEMORY_LIMIT >> 20} MB of memory: {_SIZE_REMEDY}"
+    except (
+        BaseException
+    ):  # the libraries raise many kinds of error for a damaged file, and Rust's panic is no Exception
+        fault = "is damaged, has a password, or is an archive and no workbook: unpack it, or save it as .xlsx or CSV"
+    raise Refused(f"{path.name} {fault}.")
 
 
-_DAMAGE_ERRORS = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    LookupError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-)
+def _sheets(path: Path, content: bytes, wanted: str | None, notes: Notes) -> list[Sheet]:
+    settings = _settings(content, path.name, notes) if content.startswith(b"PK") else []
+    has_percents = any(s.get("numFmtId") in ("9", "10") or "%" in s.get("formatCode", "") for s in settings)
+    serial_1970 = 24_107 if any(s.get("date1904") in ("1", "true") for s in settings) else 25_569
+    _load_on_trial(content, path.name)
+    book, loaded = fastexcel.read_excel(content), []
+    names = [name for name in book.sheet_names if wanted is None or name.casefold() == wanted.casefold()]
+    if not names and len(book.sheet_names) > 1:
+        remedy = f"give one of {listed(book.sheet_names)}"
+        raise Ambiguous(f"{path.name} has no sheet {quoted(wanted)}", remedy, "sheet", book.sheet_names)
+    for name in names or book.sheet_names:
+        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        if sheet.visible != "visible" and wanted is None:
+            notes.say(f"{path.name}: the hidden sheet {quoted(name)} was not read.")
+        elif sheet.width:
+            numbers = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+            cells = pl.DataFrame({str(at): _cells(text, numbers[:, at]) for at, text in enumerate(sheet.to_polars())})
+            cells = _with_percents(cells, content, name) if has_percents else cells
+            tab = name if len(book.sheet_names) > 1 else None
+            loaded.append(in_memory(path, tab, cells, hides_percents=not settings, serial_1970=serial_1970))
+    return loaded
 
 
-def _damaged(path: Path) -> Refused:
-    fault = "is damaged, has a password, or is an archive and no workbook"
-    return Refused(f"{path.name} {fault}: unpack it, or save it again as .xlsx or CSV.")
-
-
-def _inspect(content: bytes, source: str, notes: Notes) -> bool | None:
-    """Refuse a workbook that unpacks too far, and return whether it shows percentages. Only an .xlsx can tell."""
+def _settings(content: bytes, source: str, notes: Notes) -> list[ElementTree.Element]:
+    """Refuse a workbook that unpacks too far. Return an .xlsx's properties and styles, which fastexcel keeps back."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        size = sum(member.file_size for member in archive.infolist())
+        size, values = sum(member.file_size for member in archive.infolist()), 0
         limits.within(limits.WORKBOOK_BYTES, size, source, "bytes in a workbook, unpacked", "save it as CSV")
-        values = 0
-        for name in filter(re.compile(r"worksheets/[^/]*\.xml$").search, archive.namelist()):
+        for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/")):
             with archive.open(name) as xml:
                 while piece := xml.read(2**22):
-                    _within_cells(values := values + piece.count(b"</v>"), source)
-                    errors = _ERROR.findall(piece) if b't="e"' in piece else []  # fastexcel gives them as empty cells
-                    examples = ((error.decode(), f"{source}, {cell.decode()}") for cell, error in errors)
-                    notes.count("cell", "held a formula's error and were taken as empty", len(errors), examples)
-        if "xl/workbook.xml" not in archive.namelist():
-            return None
-        return "xl/styles.xml" in archive.namelist() and bool(_PERCENT_STYLE.search(archive.read("xl/styles.xml")))
+                    values += piece.count(b"</v>")
+                    limits.within(limits.WORKBOOK_CELLS, values, source, "cells in a workbook", _SIZE_REMEDY)
+                    fate = "held a formula's error and were taken as empty"
+                    notes.count("cell", fate, piece.count(b' t="e"'), [("", source)])
+        parts = {"xl/workbook.xml", "xl/styles.xml"}.intersection(archive.namelist())
+        return [element for part in parts for element in ElementTree.fromstring(archive.read(part)).iter()]
 
 
-def _load_in_subprocess(content: bytes, path: Path) -> None:
-    """Load the workbook in a process with limited memory first, and refuse it if that fails or it is too large."""
-    most = limits.SHEETS, limits.COLUMNS, limits.WORKBOOK_CELLS
-    try:
-        sizes = call_with_limits(sheet_sizes, content, *most, seconds=_TIMEOUT)
-    except MemoryError:
-        fault = f"needs more than the limit of {MEMORY_LIMIT >> 20} MB of memory"
-        raise Refused(f"{path.name} {fault}: {_SIZE_REMEDY}.") from None
-    except Exception:  # the reader's own errors, a crash or the time limit
-        raise _damaged(path) from None
-    _within_cells(sum(cells for _, cells in sizes), path.name)
-    limits.within(limits.COLUMNS, max((columns for columns, _ in sizes), default=0), path.name, "columns", _SIZE_REMEDY)
+def _load_on_trial(content: bytes, source: str) -> None:
+    """Load the workbook in a process with limited memory first, and refuse it if it is too large.
+
+    The reader allocates the rectangle between a sheet's far corners, and aborts its process if it cannot.
+    """
+    most_sheets, most_cells = limits.SHEETS, limits.WORKBOOK_CELLS
+
+    def size() -> tuple[int, int, int]:  # a nested function is sent with its code, so the child imports no polars
+        book, columns, cells = fastexcel.read_excel(content), 0, 0
+        for name in book.sheet_names if len(book.sheet_names) <= most_sheets else ():
+            sheet = book.load_sheet(name, header_row=None, skip_rows=0, schema_sample_rows=1, dtypes="string")
+            columns, cells = max(columns, sheet.width), cells + sheet.width * sheet.total_height
+            if cells > most_cells:
+                break
+            if sheet.width:
+                sheet.__arrow_c_array__()  # each use of a shared text becomes a copy
+        return len(book.sheet_names), columns, cells
+
+    count, columns, cells = call_with_limits(size, seconds=_TIMEOUT)
+    limits.within(most_sheets, count, source, "sheets")
+    limits.within(most_cells, cells, source, "cells in a workbook", _SIZE_REMEDY)
+    limits.within(limits.COLUMNS, columns, source, "columns", _SIZE_REMEDY)
 
 
-def _within_cells(cells: int, source: str) -> None:
-    limits.within(limits.WORKBOOK_CELLS, cells, source, "cells in a workbook", _SIZE_REMEDY)
-
-
-def _cells(texts: pl.DataFrame, numbers: pl.DataFrame) -> pl.DataFrame:
-    columns = []
-    for index, (text, number) in enumerate(zip(texts, numbers, strict=True)):
-        # As text, fastexcel rounds a number to nine decimals.
-        rounded = text.str.contains(r"^-?\d+(\.\d+)?$") & (text.cast(pl.Float64, strict=False) != number)
-        text = number.cast(pl.String).zip_with(rounded.fill_null(False), text)
-        time = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="ms", strict=False)
-        if time.null_count() < len(time):
-            second = time.dt.round("1s")
-            drifted = (time - second).dt.total_milliseconds().abs().is_between(1, _DRIFT).fill_null(False)
-            text = second.dt.strftime("%Y-%m-%d %H:%M:%S").zip_with(drifted, text)
-            text = text.str.replace(r"^1900-01-01 00:", "24:").str.replace(_DAY_ZERO, "")
-            if not text.str.contains(r"^\d{4}-\d\d-\d\d (?:0[1-9]|[12]|00:(?:[1-5]|0[1-9]|00:(?:[1-5]|0[1-9])))").any():
-                text = text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")  # a column of dates alone
-        columns.append(text.alias(str(index)))
-    return pl.DataFrame(columns)
+def _cells(text: pl.Series, number: pl.Series) -> pl.Series:
+    """Return a column as text with every digit, where fastexcel rounds to nine decimals, and with times as shown."""
+    rounded = matching(text, r"^-?\d+(\.\d+)?$") & (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+    text = number.cast(pl.String).zip_with(rounded, text)
+    time = text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="ms", strict=False)
+    if not time.count():
+        return text
+    drifted = (time - (second := time.dt.round("1s"))).dt.total_milliseconds().abs().is_between(1, _DRIFT)
+    text = second.dt.strftime("%Y-%m-%d %H:%M:%S").zip_with(drifted.fill_null(False), text)
+    text = text.str.replace(r"^1900-01-01 00:", "24:").str.replace(r"^(1899-12-3.|190[04]-01-01) ", "")  # no date
+    has_clock = (matching(text, r"^\d{4}-") & (second != second.dt.truncate("1d"))).any()
+    return text if has_clock else text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
 
 
 def _with_percents(cells: pl.DataFrame, content: bytes, name: str) -> pl.DataFrame:
-    """Rewrite the cells that are formatted as percentages, so that 0.145 becomes 14.5%.
-
-    Only a cell's format tells, and fastexcel does not give formats.
-    """
+    """Rewrite the cells that are formatted as percentages, so that 0.145 becomes 14.5%. fastexcel gives no formats."""
     import openpyxl
 
     shown: dict[int, dict[int, str]] = {}
@@ -146,12 +123,8 @@ def _with_percents(cells: pl.DataFrame, content: bytes, name: str) -> pl.DataFra
     with warnings.catch_warnings(action="ignore"):
         sheet = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)[name]
         sheet.reset_dimensions()
-        for row, line in enumerate(sheet.iter_rows(max_row=cells.height)):
-            for column, cell in enumerate(line):
-                if cell.value is not None:
-                    left = min(left, column)
-                    if isinstance(cell.value, int | float) and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
-                        shown.setdefault(column, {})[row] = f"{cell.value * 100:.15g}%"
-    return cells.with_columns(
-        cells[:, column - left].scatter(list(rows), list(rows.values())) for column, rows in shown.items()
-    )
+        for cell in (cell for row in sheet.iter_rows(max_row=cells.height) for cell in row if cell.value is not None):
+            left = min(left, cell.column)
+            if isinstance(cell.value, int | float) and "%" in re.sub(r'"[^"]*"|\\.', "", cell.number_format):
+                shown.setdefault(cell.column, {})[cell.row - 1] = f"{cell.value * 100:.15g}%"
+    return cells.with_columns(cells[:, at - left].scatter([*rows], [*rows.values()]) for at, rows in shown.items())

@@ -154,7 +154,7 @@ def test_a_dash_for_a_unit_is_a_fraction_only_if_the_numbers_are(reader):
 
 def test_a_workbooks_error_cells_are_reported(reader):
     rows = [["time", "moisture"], ["2023-10-19 08:00", "#DIV/0!"], ["2023-10-19 09:00", 14]]
-    assert '"#DIV/0!" (book.xlsx, B2)' in reader.lab(reader.workbook(Lab=rows)).notes
+    assert "1 cell held a formula's error" in reader.lab(reader.workbook(Lab=rows)).notes
 
 
 def test_a_label_typed_another_way_or_written_once_begins_no_batch(reader):

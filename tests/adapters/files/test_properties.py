@@ -8,7 +8,7 @@ from unittest.mock import patch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dryframe.adapters.files import history, ordering
+from dryframe.adapters.files import resampling, spool
 from dryframe.adapters.files.formats import delimited_text
 from tests.adapters.files.file_fixture import FileFixture, local_time, plan_of
 
@@ -23,8 +23,8 @@ def read_in_small_pieces(*files, size, **options):
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.object(delimited_text, "_CHUNK", size),
-        patch.multiple(ordering, _IN_MEMORY=size, _WINDOW_CELLS=size // 4, STRIDE=2),
-        patch.object(history, "_WINDOW", max(size // 20, 5)),
+        patch.multiple(spool, _IN_MEMORY=size, _WINDOW_CELLS=size // 4, STRIDE=2),
+        patch.multiple(resampling, _WINDOW=max(size // 20, 6), STRIDE=2),
     ):
         return FileFixture(Path(folder)).history(*files, plan=PLAN, **options)
 

@@ -15,7 +15,7 @@ from dryframe.adapters.files import Options, limits, read_history
 from dryframe.adapters.files.drafting.draft import draft_site
 from dryframe.adapters.files.drafting.site_text import StatedFacts
 from dryframe.adapters.files.drafting.site_text import plan_of as drafted_plan
-from dryframe.adapters.files.options import OPTIONS, options_of
+from dryframe.adapters.files.options import named_options
 from dryframe.kb.entries import Block
 from dryframe.ontology.refusal import Refused
 from tests.adapters.files.file_fixture import plan_of
@@ -184,6 +184,5 @@ def test_options_name_the_header_row_and_roles(reader):
 
 @pytest.mark.parametrize("given", [{"role": ("Quality",)}, {"role": ("Quality=grade",)}, {"header_row": "0"}])
 def test_a_mistyped_option_is_refused(given):
-    blank = {name: () if details.get("multiple") else None for name, details in OPTIONS.items()}
     with pytest.raises(Refused, match="is not understood"):
-        options_of(blank | given)
+        named_options(given)
