@@ -41,10 +41,20 @@ def summary_of(detail: str) -> AdvisorySummary:
         return _decode_summary(detail)
     event = _decode_whole(detail)
     advisory, action = event.advisory, event.advisory.action
-    words = advisory.state, advisory.severity, advisory.message
-    move = (action.setpoint, action.direction, action.size, action.unit) if action else (None, None, None, None)
     return AdvisorySummary(
-        event.change, *words, advisory.raised, advisory.cleared, event.cause, advisory.rule, *move, event.by
+        change=event.change,
+        state=advisory.state,
+        severity=advisory.severity,
+        message=advisory.message,
+        raised=advisory.raised,
+        cleared=advisory.cleared,
+        cause=event.cause,
+        rule=advisory.rule,
+        setpoint=action.setpoint if action else None,
+        direction=action.direction if action else None,
+        size=action.size if action else None,
+        unit=action.unit if action else None,
+        by=event.by,
     )
 
 

@@ -61,7 +61,7 @@ def rows_of_entries(connection: Connection, links: Sequence[ChainLink]) -> Any:
     """Read the estimates of consecutive entries of one run as an array of `ESTIMATE_ROW`."""
     run, blocks = links[0].run, [link for link in links if link.estimates]
     horizon = archived.horizon(connection, run) if blocks else None
-    tables, done = [], 0
+    tables, done = list[Any](), 0
     if horizon and blocks[0].seq <= horizon.seq:
         seqs = np.array([link.seq for link in blocks], np.int64)
         for page in archived.by_seq(connection, run, blocks[0].seq - 1, blocks[-1].seq):

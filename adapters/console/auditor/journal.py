@@ -59,7 +59,8 @@ async def verify(context: Context) -> Response:
 
     form = await context.form()
     earlier, period = text_field(form, "head") or None, period_fields(form)
-    return context.start_job("Verifying the journal", Site.verify, earlier, then=show_result, **period)
+    start, end = period["start"], period["end"]
+    return context.start_job("Verifying the journal", Site.verify, earlier, then=show_result, start=start, end=end)
 
 
 @page("GET /journal/history.csv", REVIEWERS)
