@@ -22,6 +22,7 @@ _CLOCK_STEPS = (  # seconds between ticks
 )
 _MOST_X_TICKS = 8
 _MOST_CUTS = 20
+_NARROW_TICKS = 3.3  # for which the narrowest chart has room
 _PADDING = 0.08  # of the data's range, at each end
 _LARGEST = 1e300  # so that the length of an axis cannot overflow
 
@@ -85,10 +86,13 @@ class Scale:
         if not self._cuts:
             return _time_ticks(self.low, self.high, zone, most)
         ticks: list[AxisTick] = []
+        last_major = -1.0  # its share
         for value in (self.low, *(end for _, end in self._cuts)):
             if not ticks or self.share(value) - self.share(ticks[-1].value) >= 1 / most:
                 time = datetime.fromtimestamp(value / 1e6, zone)
-                ticks.append(AxisTick(value, f"{time:%H:%M}", f"{time:%Y-%m-%d}", minor=len(ticks) % 2 == 1))
+                minor = bool(self.share(value) - last_major < 1 / _NARROW_TICKS)
+                last_major = last_major if minor else float(self.share(value))
+                ticks.append(AxisTick(value, f"{time:%H:%M}", f"{time:%Y-%m-%d}", minor))
         return ticks
 
 

@@ -29,27 +29,33 @@ def residuals_chart(judgement: Judgement, curves: ScoredOutput, zone: str) -> Ma
         *_by_quality(curves, paired.time, paired.estimates.value - paired.lab),
     ]
     title = _with_unit("estimate − lab", judgement)
-    return chart.draw(f"Residuals of {judgement.output}", layers, _time_axis(curves, zone), Axis(title))
+    return chart.draw(f"Error of {judgement.output} over time", layers, _time_axis(curves, zone), Axis(title))
 
 
 def _charts(judgement: Judgement, curves: ScoredOutput, zone: str) -> dict[str, Markup]:
     paired, name, title = curves.paired, judgement.output, evaluation_tables.title(judgement)
-    charts = {"Trend": chart.draw(f"Trend of {name}", _trend_layers(curves), _time_axis(curves, zone), Axis(title))}
+    charts = {
+        "Estimate and lab over time": chart.draw(
+            f"Trend of {name}", _trend_layers(curves), _time_axis(curves, zone), Axis(title)
+        )
+    }
     if judgement.estimate:
         ends = [paired.lab.min(), paired.lab.max()]
         layers = [
-            chart.Line("equal", ends, ends, "dashed", tone="muted"),
+            chart.Line("estimate equals lab", ends, ends, "dashed", tone="muted"),
             *_by_quality(curves, paired.lab, paired.estimates.value),
         ]
         y_axis = Axis(_with_unit("estimate", judgement))
-        charts["Parity"] = chart.draw(f"Parity of {name}", layers, Axis(f"lab: {title}"), y_axis)
-        charts["Residuals"] = residuals_chart(judgement, curves, zone)
+        charts["Estimate against lab"] = chart.draw(
+            f"Estimate of {name} against lab", layers, Axis(f"lab: {title}"), y_axis
+        )
+        charts["Error over time"] = residuals_chart(judgement, curves, zone)
     if importance := judgement.importance:
         sizes = list(importance.values())
-        charts["Input importance"] = chart.draw(
-            f"Input importance of {name}",
+        charts["Which signals matter"] = chart.draw(
+            f"Which signals matter for {name}",
             [chart.Bars("importance", list(importance), sizes)],
-            Axis(_with_unit("RMS change of the estimate", judgement), ends=(0, 1.05 * max(sizes))),
+            Axis(_with_unit("moves the estimate by", judgement), ends=(0, 1.05 * max(sizes))),
             Axis(),
             height=_BAR_HEIGHT * len(sizes),
         )
@@ -69,9 +75,9 @@ def _trend_layers(curves: ScoredOutput) -> list[chart.ChartLayer]:
     layers: list[chart.ChartLayer] = [chart.Band("90 % interval", time, low, high)]
     if curves.journalled:
         old_time, old_value, _, _ = _thinned(curves.journalled, curves.gap)
-        layers.append(chart.Line("journalled", old_time, old_value, "dotted", tone="muted"))
+        layers.append(chart.Line("published", old_time, old_value, "dotted", tone="muted"))
     layers.append(chart.Line("estimate", time, value))
-    return [*layers, chart.Scatter("lab", curves.paired.time, curves.paired.lab, "diamond", tone="measured")]
+    return [*layers, chart.Scatter("lab result", curves.paired.time, curves.paired.lab, "diamond", tone="measured")]
 
 
 def _thinned(series: Series, gap: int) -> tuple[Times, Floats, Floats, Floats]:

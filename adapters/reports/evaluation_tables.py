@@ -12,6 +12,18 @@ from dryframe.kb.records import QUALITIES
 
 _MEASURES = "results", "R", "R²", "RMSE", "MAE", "MRE %", "bias", "largest", "coverage %"
 _MOST_MOVES = 10
+_MEASURE_WORDS = {  # for a page; an empty unit stands for the output's own
+    "results": ("Lab results", None),
+    "RMSE": ("Typical error (RMSE)", ""),
+    "RMSE before lab correction": ("Typical error before lab correction", ""),
+    "bias": ("Average of estimate minus lab (bias)", ""),
+    "MAE": ("Average size of an error (MAE)", ""),
+    "largest": ("Largest error", ""),
+    "MRE %": ("Average error as a share of the result (MRE)", "%"),
+    "coverage %": ("Lab results inside the 90 % interval", "%"),
+    "R": ("Correlation with the lab (R)", None),
+    "R²": ("Share of the variation explained (R²)", None),
+}
 
 Cell = str | int | float | None
 
@@ -58,6 +70,22 @@ def scores(output: Judgement) -> EvaluationTable:
     )
 
 
+def in_words(table: EvaluationTable, symbol: str) -> list[tuple[str, ...]]:
+    """Word a table that has a row for each measure: its name, and each figure with its unit. The chief ones lead."""
+    order, rows = list(_MEASURE_WORDS), []
+    for measure, *cells in sorted(table.rows, key=lambda row: [*order, row[0]].index(row[0])):
+        words, unit = _MEASURE_WORDS.get(str(measure), (str(measure).capitalize(), None))
+        figures = ("–" if cell is None else _figure(float(cell), symbol if unit == "" else unit) for cell in cells)
+        rows.append((words, *figures))
+    return rows
+
+
+def by_measure(table: EvaluationTable) -> EvaluationTable:
+    """Turn a table of `scores` so that it has a row for each measure, which fits a narrow page."""
+    headers, *rows = zip(table.headers, *table.rows, strict=True)
+    return EvaluationTable(tuple(map(str, headers)), rows)
+
+
 def shares(output: Judgement) -> EvaluationTable:
     """Tabulate the part that each frame played."""
     rows: list[tuple[Cell, ...]] = [
@@ -84,6 +112,11 @@ def side_by_side(comparison: ReleaseComparison, output: OutputComparison) -> Eva
     ]
     names = *_MEASURES, "RMSE before lab correction", *(f"{name} estimates" for name in QUALITIES)
     return EvaluationTable(("", *comparison.releases.values()), list(zip(names, *columns, strict=True)))
+
+
+def _figure(value: float, unit: str | None) -> str:
+    digits = f"{value:,.0f}" if value.is_integer() else f"{value:.3g}"
+    return f"{digits}\N{NO-BREAK SPACE}{unit}" if unit else digits
 
 
 def _cells(measures: Scores | None) -> tuple[Cell, ...]:

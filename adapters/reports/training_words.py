@@ -15,6 +15,7 @@ BASELINES = {
     LAST_RESULT: "the last lab result",
     FIRST_RESULT: "each batch's first lab result",
 }
+_SMALL_LEAD = 0.15  # of the lab alone's error
 _TIME_UNITS = (("days", 86_400e6), ("h", 3600e6), ("min", 60e6), ("s", 1e6))  # µs
 
 
@@ -40,12 +41,27 @@ def verdict(diagnosis: Diagnosis, report: TrainingReport) -> str:
     best, baseline = min(diagnosis.baselines.items(), key=lambda item: item[1])
     errors = f"{size(diagnosis.error, diagnosis)}, against {size(baseline, diagnosis)}"
     words = f"the estimate of {name} is typically off by {errors} for the lab alone ({BASELINES[best]})"
-    return f"{words}, a lead that could be chance." if diagnosis.fault and diagnosis.error < baseline else f"{words}."
+    unproven = diagnosis.fault and diagnosis.error < baseline
+    return f"{words}, a lead that is too uncertain to rely on." if unproven else f"{words}."
 
 
 def size(error: float, diagnosis: Diagnosis) -> str:
-    """Write an error in the output's unit, with the decimals that give the estimate's own error two digits."""
-    return amount(error, diagnosis.symbol, min(error, diagnosis.error or error))
+    """Write an error in the output's unit, to two digits of the estimate's own, or three if its lead is small."""
+    own = diagnosis.error or error
+    return amount(error, diagnosis.symbol, own / 10 if 0 <= _lead(diagnosis) < _SMALL_LEAD else own)
+
+
+def cautions(diagnosis: Diagnosis) -> list[str]:
+    """List what to bear in mind about an estimate that is fit to use."""
+    if diagnosis.fault or not 0 < (lead := _lead(diagnosis)) < _SMALL_LEAD:
+        return diagnosis.cautions
+    return [f"The gain is small: it takes {100 * lead:.2g} % off the error of the lab alone.", *diagnosis.cautions]
+
+
+def _lead(diagnosis: Diagnosis) -> float:
+    """The share of the best baseline's error that the estimate saves."""
+    best = min(diagnosis.baselines.values(), default=0.0)
+    return 1 - (diagnosis.error or 0.0) / best if best else -1.0
 
 
 def basis_of_verdict(diagnosis: Diagnosis) -> str:
@@ -62,8 +78,8 @@ def basis_of_verdict(diagnosis: Diagnosis) -> str:
         return words
     least, most = map(rough_duration, diagnosis.lab_every)
     every = least if least == most else f"{least} to {most}"
-    words += f" As in service, the estimate and the lab alone were given an earlier lab result every {every}."
-    return words if least == most else f"{words} The charts show the more frequent case."
+    words += f" As in service, earlier lab results corrected it: one every {every}, and the lab alone had the same."
+    return words if least == most else f"{words} The charts show the case of one every {least}."
 
 
 def fallbacks(diagnosis: Diagnosis, report: TrainingReport) -> list[Attempt]:

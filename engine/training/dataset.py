@@ -59,7 +59,8 @@ class Dataset:
     def shortfall(self) -> str | None:
         """Say why nothing can be learnt from the dataset, if that is so."""
         if self.lab.size < MIN_RESULTS:
-            return f"only {self.lab.size} lab results are usable, and it takes at least {MIN_RESULTS}"
+            counted = "result is" if self.lab.size == 1 else "results are"
+            return f"only {self.lab.size} lab {counted} usable, and it takes at least {MIN_RESULTS}"
         if not np.ptp(self.lab.value):
             return "all of its lab results are the same"
         return None if self.signals else "no signal is fit to be an input"

@@ -10,7 +10,7 @@ from dryframe.engine.training.diagnosis import Diagnosis, SignalEffect, by_impor
 from dryframe.engine.training.recurrent.dataset import MaterialDataset
 from dryframe.engine.training.recurrent.fitting import KineticFit
 from dryframe.engine.training.recurrent.runs import MeasuredRun, RunStack
-from dryframe.engine.training.recurrent.scoring import ValidatedFit
+from dryframe.engine.training.recurrent.scoring import MIN_RUNS, ValidatedFit
 from dryframe.engine.training.reports import RecurrentFinding
 from dryframe.kb.entries import Floats
 
@@ -42,7 +42,7 @@ def diagnose(
         baselines=baselines,
         cautions=cautions,
         held_out=held_out(np.concatenate(times), measured, predicted, [finding.material] * len(batches), batches),
-        effects=_effects(dataset, fit, state, runs) if finding.adequate else [],
+        effects=_effects(dataset, fit, state, runs) if finding.adequate and len(runs) >= MIN_RUNS else [],
     )
 
 

@@ -125,7 +125,7 @@ def judge_state(
     if not adequate:
         reason = f"it does no better than {min(baseline_rmse, key=baseline_rmse.__getitem__)}"
     else:
-        reason = "two runs are too few to compare recipes or to test the conditions' effects" if too_few else ""
+        reason = "two batches are too few to compare curves or to test the signals' effects" if too_few else ""
     r = float(np.corrcoef(predicted, measured)[0, 1])
     return RecurrentFinding(
         material=material,

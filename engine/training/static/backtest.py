@@ -56,7 +56,7 @@ def run_backtest(examples: Examples, reported: Times, held_out: Floats, correcti
         own = np.flatnonzero(examples.group == group)
         selected = examples.where(own)
         for given in _passes(selected):
-            spacings += [float(np.median(np.diff(selected.time[given])))] if len(given) > 1 else []
+            spacings += (np.diff(given[:2]) * selected.usual_gap()).tolist()
             corrections = _corrections(tracker, selected, reported[own], held_out[own], features[:, own], given)
             parts += [(own[rows], own[last], shift, variance) for rows, last, shift, variance in corrections]
     estimates = np.full(len(held_out), np.nan)

@@ -90,7 +90,7 @@ def test_from_no_frame_to_a_trained_one_in_service_and_back(tmp_path, serve, tab
     feed(site, 0, 400)
     page.reload()
     expect(page.locator(".scores")).to_contain_text(
-        re.compile(r"Results\s+20\s.*Bias\s+1\s", re.S), use_inner_text=True
+        re.compile(r"Lab results\s+20\s.*\(bias\)\s+1\s%", re.S), use_inner_text=True
     )
 
     tab.open("/training")
