@@ -7,6 +7,8 @@ those on which all are judged. Every way of running meets the same feed, weather
 """
 
 import argparse
+from functools import cache, partial
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -78,12 +80,20 @@ def pi(proportional, integral, target, clamp):
 def advised(site, patience=None):
     """Return a controller that follows the advice of a live run under the site's present plan.
 
-    The engine's results do not depend on how samples are cut into blocks. So unless rules size the moves, the samples
-    are held back until advice is due, which gives the same moves in a fraction of the time.
+    The engine's results do not depend on how samples are cut into blocks. So they are held back until a move could
+    first be advised, which gives the same moves in a fraction of the time.
     Once there has been no `good` estimate for the time `patience`, the operator runs the plant until there is one.
     """
     plan = site.store.plan("drum")
-    by_rules = any(rule.action and rule.action.size for rule in plan.stored.advice.rules)
+    sizing = [rule for rule in plan.stored.advice.rules if rule.action and rule.action.size]
+
+    def first_move(state):
+        """The earliest time for a move: when advice is due, or a rule at rest could have outlasted its delay."""
+        if not sizing:
+            return state.advice.due
+        if state.time is None or any(rule.at_once or rule.key in state.rules.latches for rule in sizing):
+            return 0
+        return state.time + min(rule.delays[0] for rule in sizing)
 
     def controller(plant):
         engine, waiting, last_good = Engine(site.store), [], plant.time
@@ -93,9 +103,7 @@ def advised(site, patience=None):
         def act(sample, acting):
             nonlocal last_good
             waiting.append(sample)
-            if len(waiting) % SAMPLES_A_POLL == 0 and (
-                by_rules or microseconds(sample.time) >= engine.state.advice.due
-            ):
+            if len(waiting) % SAMPLES_A_POLL == 0 and microseconds(sample.time) >= first_move(engine.state):
                 log = entries(plan.stored, waiting, plant.in_lab)
                 events = [event for entry in log for event in engine.advance(entry).events]
                 follow(plant, events if acting else ())
@@ -114,21 +122,29 @@ def scores(controller, seeds, days):
     return np.array([outcome(seed, days, controller) for seed in seeds])
 
 
+@cache
+def _pi_misses(settings, seed, days):
+    return outcome(seed, days, pi(*settings))[0]
+
+
 def search_pi(seeds, days, targets):
     """Find the PI settings with the least time out of limits: one setting at a time, until none improves."""
     axes = (0.0, 0.1, 0.2, 0.35, 0.5, 0.7), (0.2, 0.35, 0.5, 0.65, 0.8, 1.0, 1.3), targets, (0.6, 1.0, 1.5, 3.0)
-    tried = {}
 
-    def missed(settings):
-        if settings not in tried:
-            tried[settings] = scores(pi(*settings), seeds, days)[:, 0].sum()
-        return tried[settings]
+    def missed(settings, most=inf):
+        """Count the samples out of limits, but give up on settings that have already missed more than `most`."""
+        count = 0
+        for seed in seeds:
+            if (count := count + _pi_misses(settings, seed, days)) > most:
+                return inf
+        return count
 
     best, before = (0.2, 0.65, targets[len(targets) // 2], 1.5), None
     while best != before:
         before = best
         for place, values in enumerate(axes):
-            best = min(((*best[:place], value, *best[place + 1 :]) for value in values), key=missed)
+            candidates = [(*best[:place], value, *best[place + 1 :]) for value in values]
+            best = min(candidates, key=partial(missed, most=missed(best)))
     return best
 
 

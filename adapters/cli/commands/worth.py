@@ -115,7 +115,8 @@ def _lines(result: Worth) -> Iterator[str]:
 
 def _take_prices(request: dict[str, Any]) -> dict[str, Any]:
     """Take the throughput and the prices out of the command's options, as the fields of `Prices`."""
-    prices = {key: request.pop(key) for key in ("hours", "energy_price", "efficiency", "currency")} | {"products": {}}
+    prices = {key: request.pop(key) for key in ("hours", "energy_price", "efficiency", "currency")}
+    prices["products"] = {}
     for key in _BY_PRODUCT:
         for text in request.pop(key):
             product, _, number = text.rpartition("=")

@@ -28,7 +28,12 @@ def test_an_engineer_works_it_out_and_a_manager_reads_it(tmp_path, serve, tab):
 
     keep(site, tmp_path)
     page.reload()
+    polls = []
+    page.route("**/jobs/*", lambda route: polls.append(route), times=1)
     work_out.click()
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    tab.check_page("worth-busy")
+    polls[0].continue_()
     expect(lead).to_contain_text("give the dryer's response time")
     typed = {"Response time": "10", "Dried product": "4,5", "Running time": "8,000", "Product's price": "200"}
     for label, text in (typed | {"Price of heat": "0,05", "Currency": MARKUP[:12]}).items():
@@ -45,6 +50,13 @@ def test_an_engineer_works_it_out_and_a_manager_reads_it(tmp_path, serve, tab):
     tab.check_page("worth")
     assert len(re.findall(rb"/Type\s*/Page\b", page.pdf(format="Letter"))) == 1
     sentence = lead.text_content()
+
+    tab.expected.append("ERR_INTERNET_DISCONNECTED")
+    tab.context.set_offline(True)
+    work_out.click()
+    expect(page.locator(".refusal")).to_contain_text("The server did not answer")
+    tab.check_page("worth-disconnected")
+    tab.context.set_offline(False)
 
     tab.log_in(site, url, "auditor")
     tab.open("/worth")
