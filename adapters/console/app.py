@@ -1,8 +1,10 @@
 """The console as an application below /console: its pages, static files, security headers and error handler."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib import import_module
+from pathlib import Path
 from pkgutil import walk_packages
 
 from fastapi import FastAPI, Request
@@ -18,8 +20,10 @@ from dryframe.adapters.console.jobs import Jobs
 from dryframe.adapters.console.plain_words import plain
 from dryframe.adapters.console.rendering import FOLDER, ROOT, SECTIONS, url
 from dryframe.adapters.console.sessions import LoginSessions, is_from_script
+from dryframe.adapters.console.setup.invitation import Invitation
+from dryframe.adapters.console.setup.welcome import routes_without_site
 from dryframe.adapters.http.bodies import JsonResponse
-from dryframe.adapters.http.errors import HANDLED_ERRORS, is_unknown_route, status_and_message
+from dryframe.adapters.http.errors import HANDLED_ERRORS, error_response, is_unknown_route, status_and_message
 from dryframe.engine import Site
 from dryframe.engine.live.service import Live
 from dryframe.ontology.refusal import Refused
@@ -39,24 +43,39 @@ for _module in walk_packages([str(FOLDER)], f"{__package__}."):
 
 
 @asynccontextmanager
-async def mounted(server: FastAPI, site: Site, live: Live) -> AsyncIterator[FastAPI]:
+async def mounted(server: FastAPI, site: Site, live: Live, invitation: Invitation) -> AsyncIterator[FastAPI]:
     """Mount the console on `server`, and stop its jobs at the end of the block."""
     app = FastAPI(openapi_url=None, redirect_slashes=False)
     console = app.state.console = routing.ConsoleState(site, live, LoginSessions(site.accounts), Jobs())
+    app.state.invitation, app.state.typed_readings = invitation, {}
     app.include_router(routing.router)
-    for section in SECTIONS:
-        if (section / "static").is_dir():
-            app.mount(f"/static/{section.name}", StaticFiles(directory=section / "static"))
-    app.mount("/static", StaticFiles(directory=FOLDER / "static"))
     for error_type in HANDLED_ERRORS:
         app.add_exception_handler(error_type, _handle_error)
-    for path in ("/", ROOT):
-        server.add_route(path, lambda _: RedirectResponse(url("/"), 303), include_in_schema=False)
-    server.mount(ROOT, _with_security_headers(app))
+    _mount(server, app)
     try:
         yield app
     finally:
         await console.jobs.close()
+
+
+def without_site(folder: Path, invitation: Invitation, started: asyncio.Event) -> ASGIApp:
+    """Return what a server runs until its folder has a site: the welcome page, and 503 for the API."""
+    server, app = FastAPI(openapi_url=None), FastAPI(openapi_url=None, redirect_slashes=False)
+    _mount(server, app)
+    app.include_router(routes_without_site(folder, invitation, started))
+    server.mount("/", error_response(HTTPException(503, "The server was started in a folder that holds no site.")))
+    return server
+
+
+def _mount(server: FastAPI, app: FastAPI) -> None:
+    """Give `app` the static files, and put it below /console."""
+    for section in SECTIONS:
+        if (section / "static").is_dir():
+            app.mount(f"/static/{section.name}", StaticFiles(directory=section / "static"))
+    app.mount("/static", StaticFiles(directory=FOLDER / "static"))
+    for path in ("/", ROOT):
+        server.add_route(path, lambda _: RedirectResponse(url("/"), 303), include_in_schema=False)
+    server.mount(ROOT, _with_security_headers(app))
 
 
 def _with_security_headers(app: ASGIApp) -> ASGIApp:

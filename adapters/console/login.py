@@ -46,7 +46,9 @@ async def log_out(context: Context) -> Response:
 
 @page("GET /", ANYONE)
 async def home(context: Context) -> Response:
-    """Go to the first page that the person may see."""
+    """Go to the first page that the person may see or, at a site without dryers, take an engineer to the set-up."""
+    if not context.live.dryers and context.has_role("engineer"):
+        return context.redirect(url("/setup"))
     return context.redirect(next((link.path for link in context.nav_links()), url("/account")))
 
 

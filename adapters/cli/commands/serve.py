@@ -36,7 +36,10 @@ def _address_options(command: Command) -> Command:
 @by_option
 @with_site
 def serve(site: Site, port: int, host: str, certificate: Path | None, key: Path | None, new_token: str | None) -> None:
-    """Run live: take samples, journal their estimates, and publish them."""
+    """Run live: take samples, journal their estimates, and publish them.
+
+    In a folder without a site, print a link from which to set one up in the browser.
+    """
     from dryframe.adapters.http.listener import ListenAddress
     from dryframe.adapters.server import run, serve
 

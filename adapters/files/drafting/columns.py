@@ -27,6 +27,8 @@ from dryframe.adapters.files.variables import (
 from dryframe.kb.schema.site import RESERVED
 from dryframe.ontology.units import units
 
+EXAMPLES = 3  # of a column's cells, that are shown
+
 _COUNTER = re.compile(
     r"(?i)^(?:#|№|序号|(?:sample|proben?|row|record|lfd|seq|serial)?[ _.-]*(?:id|no|nr|number|nummer|index)\.?"
     r"|time_?(?:ms|int)|marker|record|messages?)$"
@@ -46,7 +48,7 @@ class DraftVariable:
     """A variable of a drafted site, and the header that it comes from."""
 
     header: str  # without its unit
-    unit: str | None  # as the file states it
+    unit: str | None  # as the file or a person states it
     basis: str | None
     name: str = ""
     tagged: bool = False  # the header is a tag of the plant's own
@@ -54,6 +56,15 @@ class DraftVariable:
     unreadable_unit: str | None = None  # the file states it, and the ontology does not know it
     keys: dict[str, object] = field(default_factory=dict)  # as they will stand in site.yaml
     remarks: list[str] = field(default_factory=list)
+    title: str = ""  # of its column, whole
+    files: list[Path] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)  # its first cells; a tag has none
+    sparse: bool = False  # most of the first rows leave it empty, as they do a lab result beside readings
+    file_unit: str | None = None
+    seen: tuple[float, float] | None = None  # its lowest and highest value, without fault codes
+    role_guessed: bool = False
+    basis_assumed: bool = False
+    why_left_out: str = ""
 
     def guessed_unit(self) -> str | None:
         """Return the unit that the header's words suggest, if it states none."""
@@ -69,8 +80,13 @@ def variables_in(
 
     `apart` names files of different sensors. A header that two of them share makes a variable for each file's name.
     """
-    sheets = layouts(paths, expected, options, Notes())
-    columns = [(layout.sheet.path, series) for layout in sheets for series in _sheet_variables(layout)]
+    return variables_of(layouts(paths, expected, options, Notes()), options, apart)
+
+
+def variables_of(sheets: Sequence[Layout], options: Options, apart: Collection[str] = ()) -> list[DraftVariable]:
+    """Do as `variables_in`, for sheets that are open already."""
+    signals = {words.key(title) for title, role in options.role if role == "signal"}
+    columns = [(layout.sheet.path, series) for layout in sheets for series in _sheet_variables(layout, signals)]
     files_by_header: dict[str, dict[Path, None]] = {}
     for path, series in columns:
         files_by_header.setdefault(words.key(series.header), {})[path] = None
@@ -79,12 +95,20 @@ def variables_in(
         files = list(files_by_header[words.key(series.header)])
         if sum(file.name in apart for file in files) > 1:
             series.header = f"{file_marks(files)[path]}{FILE_MARK}{series.header}"
-        by_key.setdefault(words.key(series.header), series)
+        first = by_key.setdefault(words.key(series.header), series)
+        first.files += [] if path in first.files else [path]
     return list(by_key.values())
 
 
-def _sheet_variables(layout: Layout) -> Iterator[DraftVariable]:
-    channels = [channel for table in layout.tables for channel in table.channels if _is_measured(channel, layout)]
+def _sheet_variables(layout: Layout, signals: Collection[str]) -> Iterator[DraftVariable]:
+    """Yield a sheet's variables. `signals` are the keys of the headers that were stated to hold readings."""
+    channels = [
+        channel
+        for table in layout.tables
+        for channel in table.channels
+        if _is_measured(channel, layout) or words.key(channel.column.title) in signals
+    ]
+    rows = max((len(column.cells) for column in layout.header.columns), default=0)
     if layout.sheet.tab and not any(channel.column.cells for channel in channels):
         return  # a list of events, with an empty column for remarks
     headers = [_header(channel) for channel in channels]
@@ -100,6 +124,9 @@ def _sheet_variables(layout: Layout) -> Iterator[DraftVariable]:
         if words.key(header):
             series = DraftVariable(header.replace(words.JOINED, " "), unit, stated_basis(channel.unit_texts))
             series.tagged, series.unnamed, series.unreadable_unit = bool(channel.tag), _is_unnamed(channel), unreadable
+            series.title, series.file_unit = channel.column.title, unit
+            if not channel.tag:
+                series.examples, series.sparse = channel.column.cells[:EXAMPLES], 2 * len(channel.column.cells) <= rows
             yield series
 
 
@@ -204,7 +231,6 @@ def split_lab_columns(
     feed = [series for series in moistures if words.names_feed(series.header)]
     if outputs := [series for series in moistures if series not in feed]:
         main = min(outputs, key=_rank)
-        main.name = "moisture"
         return [main], feed, [series for series in lab if series is not main and series not in feed]
     others = [series for series in lab if series not in feed]
     return (others, feed, []) if others else (feed, [], [])

@@ -8,15 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from dryframe.adapters.files import HistoryFile, LabFile, Options, read_history, read_lab, words
-from dryframe.adapters.files.drafting.columns import (
-    DraftVariable,
-    assign_names,
-    basis_named,
-    is_moisture,
-    split_lab_columns,
-    variables_in,
-)
+from dryframe.adapters.files import HistoryFile, LabFile, Options, read_history, read_lab
+from dryframe.adapters.files.drafting.columns import EXAMPLES, variables_in
+from dryframe.adapters.files.drafting.corrections import Corrections, RunningCondition
+from dryframe.adapters.files.drafting.roles import declare_variables
 from dryframe.adapters.files.drafting.site_text import SiteDraft, StatedFacts, plan_of
 from dryframe.adapters.files.notes import listed
 from dryframe.adapters.files.reader import FileReader, TimedRows
@@ -24,8 +19,9 @@ from dryframe.adapters.files.same_header import TwoSensors
 from dryframe.adapters.files.sheet import EMPTY
 from dryframe.adapters.files.variables import Expected
 from dryframe.engine.analysis import first_guesses
+from dryframe.engine.analysis.site_check import lab_findings
 from dryframe.engine.analysis.survey import Survey
-from dryframe.kb.entries import LabResult, Times
+from dryframe.kb.entries import Floats, LabResult, Times
 from dryframe.kb.plan.stored import Plan, material_key
 from dryframe.kb.schema import formula
 from dryframe.kb.schema.forms import duration
@@ -36,16 +32,25 @@ _WEATHER = re.compile(
     r"(?i)ambient|outside|outdoor|weather|au(ss|ß)en|umgebung|наруж|улиц|окруж|环境|室外|humid|feucht|rh$"
 )
 _CHUNKS_FOR_PERIOD = 200
+_MOST_MATERIALS = 100
+_UNCORRECTED = Corrections()
 
 
 def draft_site(
-    history_files: Sequence[Path], lab_files: Sequence[Path], stated: StatedFacts, options: Options
+    history_files: Sequence[Path],
+    lab_files: Sequence[Path],
+    stated: StatedFacts,
+    options: Options,
+    corrections: Corrections = _UNCORRECTED,
 ) -> SiteDraft:
-    """Draft a site from a dryer's history and lab files. The draft lists each guess for a person to confirm."""
+    """Draft a site from a dryer's history and lab files. A file may be among both.
+
+    The draft lists each guess for a person to confirm. What `corrections` state is not guessed.
+    """
     apart: set[str] = set()  # the names of files that have proved to be of different sensors
     while True:
         try:
-            return _draft(history_files, lab_files, stated, options, apart)
+            return _draft(history_files, lab_files, stated, options, corrections, apart)
         except TwoSensors as refusal:
             if apart.issuperset(refusal.files):
                 raise
@@ -53,7 +58,12 @@ def draft_site(
 
 
 def _draft(
-    history_files: Sequence[Path], lab_files: Sequence[Path], stated: StatedFacts, options: Options, apart: set[str]
+    history_files: Sequence[Path],
+    lab_files: Sequence[Path],
+    stated: StatedFacts,
+    options: Options,
+    corrections: Corrections,
+    apart: set[str],
 ) -> SiteDraft:
     draft = SiteDraft.start(stated)
     if apart:
@@ -68,54 +78,34 @@ def _draft(
             f"{lab_files[0].name} has no column of numbers: give a file with a time and a result in each row."
         )
     sensors = variables_in(history_files, unknown, options, apart)
-    _declare_variables(draft, sensors, lab, stated)
+    declare_variables(draft, sensors, lab, stated, corrections)
     draft.period = duration(_guess_period(history_files, plan_of(draft), options))
     plan = plan_of(draft)
     try:
         history = read_history(history_files, plan, options)
-        results = read_lab(lab_files, plan, options, history) if lab_files else None
+        results = read_lab(lab_files, plan, options, history) if draft.outputs[0].files else None
     except Refused as refusal:
         if draft.zone_assumed and re.search("--conflicts|--file-timezone", str(refusal)):
-            raise Refused(
-                f"{refusal} The time zone was taken to be {draft.timezone}: if not, give --timezone."
-            ) from None
+            refusal.args = (f"{refusal} The time zone was taken to be {draft.timezone}: if not, give --timezone.",)
         raise
     survey = _surveyed(plan, history)
-    _guess_lab_settings(draft, results.results if results else [])
-    _guess_sensor_settings(draft, survey, history, results.results if results else [])
+    lab_results = results.results if results else []
+    _guess_lab_settings(draft, lab_results)
+    readings = {
+        series.name: first_guesses.plausible(row, str(series.keys["unit"]))
+        for series, row in zip(draft.signals, survey.readings, strict=True)
+    }
+    if not (corrections.running and _state_running(draft, readings, corrections.running)):
+        _guess_running(draft, survey, readings, lab_results)
+    # A stopped dryer's readings are rightly flat.
+    _guess_sensor_settings(draft, _surveyed(plan_of(draft), history) if draft.running else survey, readings)
     _guess_materials(draft, survey.materials, stated)
     _add_unit_guesses(draft, history, results)
-    plan_of(draft)  # valid as written
+    draft.span = survey.first, survey.last
+    if sampled := [result.time for result in lab_results]:
+        draft.lab_span = min(sampled), max(sampled)
+    draft.warnings = [finding.sentence for finding in lab_findings(plan_of(draft), survey.time, lab_results)]
     return draft
-
-
-def _declare_variables(
-    draft: SiteDraft, sensors: list[DraftVariable], lab: list[DraftVariable], stated: StatedFacts
-) -> None:
-    outputs, feed, draft.other_results = (
-        split_lab_columns(lab) if lab else ([DraftVariable("moisture", "percent", None, "moisture")], [], [])
-    )
-    from_lab = {words.key(text) for series in (*outputs, *feed) for text in (series.header, series.name)}
-    if copies := [series.header for series in sensors if words.key(series.header) in from_lab]:
-        draft.add_guess(
-            f"Left out of the signals: {listed(copies)}. A historian's copy of lab results looks into the future."
-        )
-    sensors = [series for series in sensors if series.header not in copies]
-    if not sensors:
-        raise Refused("The history has no column of numbers: give a file with a time and readings in each row.")
-    assign_names([*outputs, *feed, *sensors, *draft.other_results])
-    for series in (*outputs, *feed, *sensors, *draft.other_results):
-        moisture = series.name == "moisture" or (series in lab and is_moisture(series))
-        series.keys["unit"] = series.unit or ("percent" if moisture else series.guessed_unit() or "one")
-        if moisture:
-            series.keys["basis"] = basis_named(series) or stated.basis or "wet"
-            if not (basis_named(series) or stated.basis) and series not in draft.other_results:
-                draft.assume_wet(series)
-        if series.tagged or series.header != series.name:
-            series.keys["tag"] = series.header
-    for series in feed:
-        series.keys["lab"] = "8h"
-    draft.signals, draft.outputs = [*sensors, *feed], outputs
 
 
 def _guess_period(files: Sequence[Path], plan: Plan, options: Options) -> int:
@@ -142,6 +132,8 @@ def _surveyed(plan: Plan, history: HistoryFile) -> Survey:
 def _guess_lab_settings(draft: SiteDraft, results: list[LabResult]) -> None:
     for series in (*draft.outputs, *(signal for signal in draft.signals if "lab" in signal.keys)):
         own = [result for result in results if result.name == series.name]
+        if values := [result.value for result in own if result.value is not None]:
+            series.seen = min(values), max(values)
         if own and "basis" in series.keys and not series.unit and max(result.value or 0 for result in own) <= 1:
             series.keys["unit"] = "kg/kg"
         if "lab" in series.keys and len(own) > 1:
@@ -150,26 +142,7 @@ def _guess_lab_settings(draft: SiteDraft, results: list[LabResult]) -> None:
             series.remarks.append("from the lab, held for about two of its intervals")
 
 
-def _guess_sensor_settings(draft: SiteDraft, survey: Survey, history: HistoryFile, results: list[LabResult]) -> None:
-    readings = {
-        series.name: first_guesses.plausible(row, str(series.keys["unit"]))
-        for series, row in zip(draft.signals, survey.readings, strict=True)
-    }
-    process = {series.name: readings[series.name] for series in draft.signals if not _WEATHER.search(series.header)}
-    sampled = np.array([result.time for result in results], np.int64)
-    if running := first_guesses.running(survey.time, process, survey.plan.gap, sampled):
-        draft.running = f"{formula.quoted(running.signal)} > {running.threshold:g}"
-        share = min(running.share, 0.99)
-        levels = f"it is about {running.high:.3g} for {share:.0%} of the history, and otherwise about {running.low:.3g}"
-        draft.running_remark = f"GUESSED: {levels}"
-        draft.add_guess(
-            f"GUESSED: the dryer runs while {draft.running}; {levels}. At other times there is no estimate."
-        )
-        survey = _surveyed(plan_of(draft), history)  # a stopped dryer's readings are rightly flat
-    else:
-        draft.add_guess(
-            "No signal shows when the dryer is stopped: add `running`, or a stopped dryer may get estimates."
-        )
+def _guess_sensor_settings(draft: SiteDraft, survey: Survey, readings: dict[str, Floats]) -> None:
     dead = []
     for series, statistics in zip(draft.signals, survey.statistics, strict=True):
         seen = readings[series.name]
@@ -182,17 +155,57 @@ def _guess_sensor_settings(draft: SiteDraft, survey: Survey, history: HistoryFil
                 series.keys["valid"] = limits
             if limit := first_guesses.frozen(statistics, survey.plan.period):
                 series.keys["frozen"] = duration(limit)
+            series.seen = float(np.nanmin(seen)), float(np.nanmax(seen))
+            series.examples = series.examples or [f"{value:.5g}" for value in seen[np.isfinite(seen)][:EXAMPLES]]
             series.remarks.append(f"seen {np.nanmin(seen):.4g} to {np.nanmax(seen):.4g}")
     if len(dead) == sum("lab" not in series.keys for series in draft.signals):
         raise Refused("The history has no readings: give a file with a time and numbers in each row.")
     if dead:
         draft.add_guess(f"Left out, since they hold no numbers: {listed(series.header for series in dead)}.")
         draft.signals = [series for series in draft.signals if series not in dead]
+        for series in dead:
+            series.why_left_out = "It holds no numbers."
+        draft.left_out += dead
+
+
+def _state_running(draft: SiteDraft, readings: dict[str, Floats], running: RunningCondition) -> bool:
+    """Write a person's condition into the draft, unless its column is no longer a sensor. Returns whether it did."""
+    if running.header is not None:
+        sensor = next((s for s in draft.signals if s.header == running.header and "lab" not in s.keys), None)
+        if sensor is None or not len(seen := readings[sensor.name][np.isfinite(readings[sensor.name])]):
+            return False
+        draft.running_share = float(np.mean(seen > running.threshold if running.above else seen < running.threshold))
+        if not draft.running_share:
+            fact = f"In the history {sensor.name} is from {seen.min():.4g} to {seen.max():.4g}"
+            raise Refused(f"{fact}, so the dryer would never count as running: choose a threshold in between.")
+        draft.running = f"{formula.quoted(sensor.name)} {'>' if running.above else '<'} {running.threshold:.10g}"
+        draft.running_remark = f"true for {draft.running_share:.0%} of the history; otherwise there is no estimate"
+    draft.running_condition = running
+    return True
+
+
+def _guess_running(draft: SiteDraft, survey: Survey, readings: dict[str, Floats], results: list[LabResult]) -> None:
+    process = {series.name: readings[series.name] for series in draft.signals if not _WEATHER.search(series.header)}
+    sampled = np.array([result.time for result in results], np.int64)
+    if not (running := first_guesses.running(survey.time, process, survey.plan.gap, sampled)):
+        draft.add_guess(
+            "No signal shows when the dryer is stopped: add `running`, or a stopped dryer may get estimates."
+        )
+        return
+    header = next(series.header for series in draft.signals if series.name == running.signal)
+    draft.running_condition = RunningCondition(header=header, threshold=running.threshold)
+    draft.running = f"{formula.quoted(running.signal)} > {running.threshold:g}"
+    draft.running_share = share = min(running.share, 0.99)
+    levels = f"it is about {running.high:.3g} for {share:.0%} of the history, and otherwise about {running.low:.3g}"
+    draft.running_remark = f"GUESSED: {levels}"
+    draft.add_guess(f"GUESSED: the dryer runs while {draft.running}; {levels}. At other times there is no estimate.")
 
 
 def _guess_materials(draft: SiteDraft, seen: Iterable[str], stated: StatedFacts) -> None:
-    lineages = {material_key(name): line for name, line in Vocabulary(stated.site_classes).materials.items()}
+    vocabulary = Vocabulary({**stated.site_classes, **draft.classes})
+    lineages = {material_key(name): line for name, line in vocabulary.materials.items()}
     names = {material_key(name): name for name in seen if name != draft.material}
+    draft.materials = list(names.values())[:_MOST_MATERIALS]
     known = [lineages[key] for key in names if key in lineages]
     if stated.material is None and known and len(known) == len(names):
         draft.material = next(name for name in known[0] if all(name in line for line in known))
@@ -201,9 +214,10 @@ def _guess_materials(draft: SiteDraft, seen: Iterable[str], stated: StatedFacts)
         for key, name in names.items()
         if key not in lineages
     ]
-    draft.classes = {name: draft.material for name in new[:100] if re.fullmatch(r"\w[\w.-]{0,99}", name)}
-    if draft.classes:
-        draft.add_guess(f"GUESSED: {listed(draft.classes)} are kinds of {draft.material}; see `classes`.")
+    kinds = {name: draft.material for name in new[:_MOST_MATERIALS] if re.fullmatch(r"\w[\w.-]{0,99}", name)}
+    draft.classes |= kinds
+    if kinds:
+        draft.add_guess(f"GUESSED: {listed(kinds)} are kinds of {draft.material}; see `classes`.")
 
 
 def _add_unit_guesses(draft: SiteDraft, history: HistoryFile, lab: LabFile | None) -> None:

@@ -1,4 +1,4 @@
-"""Adding to the text of `site.yaml`, so that all that it has stays as it was written, comments included.
+"""Editing the text of `site.yaml`, so that all that it has stays as it was written, comments included.
 
 Each edit is made on the text, and then read back and compared with the data that it should give.
 """
@@ -7,13 +7,20 @@ import codecs
 import json
 import os
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 import yaml
+from filelock import FileLock
 
+from dryframe.adapters.files.drafting.new_site import site_file_gone
+from dryframe.engine import Site
 from dryframe.kb.file_replacement import replace_file
+from dryframe.kb.journal.site_memory import SiteMemory
 from dryframe.kb.private_files import copy_permissions, create_private
 from dryframe.kb.schema import yaml_text
 from dryframe.kb.schema.settings import SITE_FILE
@@ -32,6 +39,8 @@ class SiteText:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / SITE_FILE
+        if not self.path.exists() and SiteMemory(folder).mark():
+            raise Refused(site_file_gone(folder))
         if not self.path.exists():
             raise Refused(
                 f"{folder.absolute()} holds no {SITE_FILE}: `dryframe init` writes one, with its first dryer."
@@ -46,40 +55,56 @@ class SiteText:
         """What the text now says."""
         return _parsed(self._lines)
 
-    def add(self, section: str, entries: Sequence[str]) -> None:
-        """Add the lines of some entries, which are not indented, at the end of the top-level mapping `section`."""
-        expected, added = self.data(), _parsed(entries)
-        expected[section] = expected.get(section, {}) | added
-        root = self._root()
-        mapping = next((value for key, value in root.value if key.value == section), None)
-        if mapping is None and not root.flow_style:
-            self._lines += [
-                " " * root.start_mark.column + f"{section}:",
-                *_indented(entries, root.start_mark.column + 2),
-            ]
-        elif mapping is None:
-            self._add_in_braces(root, {section: added})
+    @property
+    def text(self) -> str:
+        """The text as it now is."""
+        return "\n".join([*self._lines, ""])
+
+    def replace(self, text: str) -> None:
+        """Replace the whole text."""
+        self._lines = text.splitlines()
+
+    def put(self, path: Sequence[str], entries: Sequence[str]) -> None:
+        """Put the lines of some entries, which are not indented, at the end of the mapping under the keys `path`.
+
+        What is missing of `path` is added. A single entry whose key is there already takes that one's place.
+        """
+        expected, added = _unshared(self.data()), _parsed(entries)
+        reduce(lambda mapping, key: mapping.setdefault(key, {}), path, expected).update(added)
+        mapping, depth = self._deepest(path)
+        for key in reversed(path[depth:]):
+            entries = [f"{yaml_text.scalar(key)}:", *_indented(entries, 2)]
+        old = [key.start_mark for key, _ in mapping.value if depth == len(path) and key.value in added]
+        if mapping.flow_style and old:
+            self._rewrite_braces(mapping, reduce(getitem, path, expected))
         elif mapping.flow_style:
-            self._add_in_braces(mapping, added)
+            self._add_in_braces(mapping, _parsed(entries))
         else:
-            last = mapping.value[-1][0].start_mark
-            end = self._end_of_entry(last.line, last.column)
-            self._lines[end:end] = _indented(entries, last.column)
-        try:
-            as_meant = self.data() == expected
-        except Refused:
-            as_meant = False
-        if not as_meant:
-            raise Refused(
-                "\n".join([f"{SITE_FILE} cannot be added to as it is laid out. Put this under {section}:", *entries])
-            )
+            mark = (old or [mapping.value[-1][0].start_mark])[0]
+            end = self._end_of_entry(mark.line, mark.column)
+            self._lines[mark.line if old else end : end] = _indented(entries, mark.column)
+        place = ".".join(path[:depth]) or "its top level"
+        self._check(expected, "\n".join([f"cannot be added to as it is laid out. Put this under {place}:", *entries]))
+
+    def remove(self, path: Sequence[str]) -> None:
+        """Remove the entry under the keys `path`, and each mapping that this leaves empty."""
+        expected = _unshared(self.data())
+        while len(path) > 1 and len(reduce(getitem, path[:-1], expected)) == 1:
+            path = path[:-1]
+        del reduce(getitem, path[:-1], expected)[path[-1]]
+        mapping, depth = self._deepest(path[:-1])
+        if mapping.flow_style:
+            self._rewrite_braces(mapping, reduce(getitem, path[:depth], expected))
+        for mark in [key.start_mark for key, _ in mapping.value if key.value == path[-1] and not mapping.flow_style]:
+            del self._lines[mark.line : self._end_of_entry(mark.line, mark.column)]
+        self._check(expected, f"cannot be changed as it is laid out: remove {'.'.join(path)} from it by hand.")
 
     def copy_of_dryer(self, source: str, name: str, retagged: Callable[[str], str]) -> list[str]:
         """The lines of a dryer under another name and with other tags.
 
         They have its comments, unless it is written in braces or takes its tags from elsewhere by an alias.
         """
-        dryer = json.loads(json.dumps(self.data()["dryers"][source]))  # an alias's data is shared
+        dryer = _unshared(self.data()["dryers"][source])
         for variable in (*dryer["signals"].values(), *dryer["outputs"].values()):
             if tag := variable.get("tag"):
                 variable["tag"] = retagged(tag) if isinstance(tag, str) else list(map(retagged, tag))
@@ -109,6 +134,26 @@ class SiteText:
             replace_file(part, path)
         finally:
             part.unlink(missing_ok=True)
+
+    def _check(self, expected: dict[str, Any], fault: str) -> None:
+        try:
+            as_meant = _unshared(self.data()) == expected
+        except Refused:
+            as_meant = False
+        if not as_meant:
+            raise Refused(f"{SITE_FILE} {fault}")
+
+    def _deepest(self, path: Sequence[str]) -> tuple[Any, int]:
+        """The node of the deepest mapping along `path` that the text has, and how many keys lead to it."""
+        mapping, depth = self._root(), 0
+        while depth < len(path) and (inner := _values(mapping, path[depth])):
+            mapping, depth = inner[0], depth + 1
+        return mapping, depth
+
+    def _rewrite_braces(self, mapping: Any, data: dict[str, Any]) -> None:
+        start, end = mapping.start_mark, mapping.end_mark
+        before, after = self._lines[start.line][: start.column], self._lines[end.line][end.column :]
+        self._lines[start.line : end.line + 1] = [before + json.dumps(data, ensure_ascii=False) + after]
 
     def _root(self) -> Any:
         try:
@@ -151,6 +196,38 @@ class SiteText:
             if value != node.value:
                 text = text[: node.start_mark.index] + yaml_text.scalar(value) + text[node.end_mark.index :]
         return text.splitlines()
+
+
+@contextmanager
+def editing(site: Site, failure: str) -> Iterator[SiteText]:
+    """Give the text of a site's file to edit, and after the block save it and record the edit.
+
+    If the site refuses the edit, the file stays as it was, and the refusal begins with `failure`. Other edits of this
+    kind wait meanwhile.
+    """
+    SiteText(site.store.folder)  # refuses a folder without one, before anything is written there
+    site.store.memory.folder.mkdir(exist_ok=True)
+    with FileLock(site.store.memory.folder / "editing"):
+        site.sync()
+        text = SiteText(site.store.folder)
+        before = text.text
+        yield text
+        if text.text != before:
+            text.save()
+            try:
+                site.sync()
+            except BaseException as fault:
+                text.restore()
+                if isinstance(fault, Refused):
+                    raise Refused(f"{failure} {fault}") from None
+                raise
+            site.store.memory.keep_site_copy("opened", text.path.read_bytes())
+
+
+def _unshared(data: dict[str, Any]) -> dict[str, Any]:
+    """A copy in which no part stands in two places, as an alias's does."""
+    copy: dict[str, Any] = json.loads(json.dumps(data))
+    return copy
 
 
 def _composed(text: str) -> Any:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from dryframe.adapters.files.drafting.columns import DraftVariable
+from dryframe.adapters.files.drafting.corrections import Basis, RunningCondition
+from dryframe.adapters.files.drafting.new_site import computer_zone, create_site_file
 from dryframe.kb.plan.compiler import Planner
 from dryframe.kb.plan.stored import Plan
 from dryframe.kb.schema import yaml_text
@@ -32,8 +34,9 @@ class StatedFacts:
     dryer: str = "dryer"
     type: str | None = None
     material: str | None = None
+    material_is_new: bool = False  # it is no class yet, and becomes one of the site's own
     timezone: str | None = None
-    basis: Literal["wet", "dry", "dry_matter"] | None = None
+    basis: Basis | None = None
     site_classes: Mapping[str, str | tuple[str, ...]] = field(default_factory=dict)  # of a site that it is to join
 
 
@@ -50,20 +53,27 @@ class SiteDraft:
     period: str = "30s"
     running: str | None = None
     running_remark: str = ""
+    running_condition: RunningCondition | None = None  # the same as `running`, by its sensor's header
+    running_share: float | None = None  # of the history
     classes: dict[str, str] = field(default_factory=dict)
     signals: list[DraftVariable] = field(default_factory=list)
     outputs: list[DraftVariable] = field(default_factory=list)
     other_results: list[DraftVariable] = field(default_factory=list)  # other lab results, which could be outputs
     files: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # the layouts of `history` and `lab`
+    left_out: list[DraftVariable] = field(default_factory=list)  # of the history's columns
+    materials: list[str] = field(default_factory=list)  # that the history names
     samples: int = 0
     results: int = 0
+    span: tuple[int, int] = (0, 0)  # the first and last time of the history, in µs since 1970
+    lab_span: tuple[int, int] = (0, 0)
+    warnings: list[str] = field(default_factory=list)  # on lab results that do not fit the history
     guesses: list[str] = field(default_factory=list)  # for a person to confirm
     notes: list[str] = field(default_factory=list)  # on how the files were read
 
     @staticmethod
     def start(stated: StatedFacts) -> "SiteDraft":
         """Start a draft without variables."""
-        zone = stated.timezone or _computer_zone()
+        zone = stated.timezone or computer_zone()
         checked({"timezone": zone, "dryers": {}}, SiteForm, "--timezone")
         draft = SiteDraft(
             stated.dryer,
@@ -73,6 +83,8 @@ class SiteDraft:
             not stated.timezone,
             stated.site_classes,
         )
+        if stated.material_is_new:
+            draft.classes[draft.material] = "Material"
         if draft.zone_assumed:
             other = "If the plant's clocks keep another, change `timezone` (init takes --timezone)."
             draft.add_guess(f"ASSUMED: the time zone is {zone}, as on this computer. {other}")
@@ -103,6 +115,7 @@ class SiteDraft:
 
     def assume_wet(self, series: DraftVariable) -> None:
         """Record that a moisture was assumed to be on the wet basis."""
+        series.basis_assumed = True
         series.remarks.append("basis ASSUMED")
         other = "If the lab reports water over dry matter, write `basis: dry` (init takes --basis)."
         self.add_guess(f"ASSUMED: {series.name} is on the wet basis, water over total mass. {other}")
@@ -180,19 +193,7 @@ def refuse_existing(folder: Path) -> None:
 
 def write_site(folder: Path, draft: SiteDraft) -> Path:
     """Write the draft as a new site file in `folder`, and return its path."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (path := folder / SITE_FILE).open("x", encoding="utf-8") as file:
-        file.write(draft.text())
-    return path
-
-
-def _computer_zone() -> str:
-    from tzlocal import get_localzone_name
-
-    try:
-        return get_localzone_name() or "UTC"
-    except (LookupError, ValueError, OSError):
-        return "UTC"
+    return create_site_file(folder, draft.text())
 
 
 def _line(depth: int, text: str, remark: str = "") -> str:

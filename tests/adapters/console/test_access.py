@@ -41,7 +41,7 @@ def site(tmp_path, monkeypatch):
 def test_no_page_answers_without_a_login_and_no_form_without_its_token(site, serve):
     person = Person(serve(site).url)
     routes = [(*route.methods, re.sub(r"{[^}]*}", "1", route.path)) for route in routing.router.routes]
-    routes = [(method, path) for method, path in routes if path not in ("/login", "/demo")]
+    routes = [(method, path) for method, path in routes if path not in ("/login", "/demo", "/welcome")]
     assert len(routes) > 10
     for method, path in routes:
         assert person.request(method, path).headers["location"].startswith("/console/login"), path

@@ -1,0 +1,89 @@
+"""The steps of a set-up, and what its pages share."""
+
+import re
+from typing import NamedTuple
+
+from starlette.datastructures import FormData
+
+from dryframe.adapters.console.forms import text_field
+from dryframe.adapters.console.rendering import templates, url
+from dryframe.adapters.console.routing import RequestContext
+from dryframe.adapters.console.setup.progress import Setup, Setups
+from dryframe.adapters.reports.wording import length
+from dryframe.kb.plan.stored import Plan, material_key
+from dryframe.ontology.refusal import Refused
+
+
+class Step(NamedTuple):
+    """A step in the bar. One that cannot be reached yet has no address."""
+
+    label: str
+    address: str | None
+
+
+def setups(context: RequestContext) -> Setups:
+    """Return the site's set-ups."""
+    return Setups(context.site.store.folder)
+
+
+def is_finished(context: RequestContext, setup: Setup) -> bool:
+    """Whether a set-up's dryer has gone live, after which the set-up cannot be redone."""
+    if setup.added is None:
+        return False
+    in_service = setup.added.dryer in context.live.dryers and bool(context.live.plan(setup.added.dryer).frames)
+    return in_service or (not setup.answers.files and setup.review is not None)
+
+
+def under_way(context: RequestContext, dryer: str) -> Setup | None:
+    """Return the set-up of a dryer that has been saved, and is not live yet."""
+    setup = setups(context).of_dryer(dryer)
+    return setup if setup and not is_finished(context, setup) else None
+
+
+def steps_of(context: RequestContext, setup: Setup) -> list[Step]:
+    """Return the steps of a set-up. Those after the third need the dryer to be saved with the present answers."""
+    draft, answers = f"/setup/drafts/{setup.key}", setup.answers
+    saved = answers.name in context.live.dryers and setup.added_stamp == answers.stamp
+    return [
+        Step("Files", url(f"{draft}/files")),
+        Step("Columns", url(f"{draft}/columns") if answers.files and answers.name else None),
+        Step("Dryer", url(f"{draft}/dryer") if setup.review else None),
+        Step("Limits", url(f"/setup/dryers/{answers.name}/limits") if saved else None),
+        Step("Train", url("/training", dryer=answers.name) if saved else None),
+        Step("Go live", url(f"/setup/dryers/{answers.name}/live") if saved else None),
+    ]
+
+
+def seen_materials(context: RequestContext, plan: Plan) -> list[str]:
+    """List the materials that a dryer is known to dry: those in the history of its set-up."""
+    setup = setups(context).of_dryer(plan.dryer)
+    keys = map(material_key, setup.review.materials if setup and setup.review else ())
+    return [plan.materials[key].name for key in keys if key in plan.materials]
+
+
+def spaced(name: str) -> str:
+    """Write a class such as GreenPeas as people do. A code such as SL300 stays as it is."""
+    return re.sub(r"(?<=[a-z])[A-Z](?=[a-z])", lambda letter: f" {letter[0].lower()}", name)
+
+
+def name_from(text: str, what: str) -> str:
+    """Return what a person typed as a name that the site takes, with `_` for spaces."""
+    name = re.sub(r"\s+", "_", text.strip())
+    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+        raise Refused(f"{what} may have up to 100 letters, digits, spaces, dashes and dots, and needs at least one.")
+    return name
+
+
+def number_field(form: FormData, key: str, what: str) -> float | None:
+    """Return a field's number, with either decimal mark, or None if it is empty."""
+    if not (text := text_field(form, key)):
+        return None
+    if not re.fullmatch(r"[-+−]?(?:\d{1,15}(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d\d?)?", text):
+        raise Refused(f"{what} must be a number, such as 12.5, and not “{text[:40]}”.")
+    if re.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}", text):
+        raise Refused(f"{what} could be read in two ways: write {text.replace(',', '')} or {text.replace(',', '.')}.")
+    return float(text.replace(",", ".").replace("−", "-"))
+
+
+templates.globals |= {"setup_under_way": under_way, "setup_steps": steps_of}
+templates.filters |= {"spaced": spaced, "length_words": lambda microseconds: length(microseconds / 1e6)}
