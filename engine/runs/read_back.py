@@ -189,6 +189,13 @@ def _pages(links: list[ChainLink]) -> Iterator[list[ChainLink]]:
         yield page
 
 
+def has_run_live(store: Store, dryer: str) -> bool:
+    """Tell whether the journal has live samples of a dryer."""
+    with store.reading() as journal:
+        run = journal.live_run(dryer)
+        return run is not None and bool(journal.sample_span(run))
+
+
 def invalid_periods(store: Store, dryer: str) -> list[InvalidPeriod]:
     """List the invalid periods of the dryer's live run, in the order in which they were declared."""
     with store.reading() as journal:

@@ -19,7 +19,7 @@ from dryframe.engine.analysis.worth.observations import DELAYS, MIN_RESULTS, Obs
 from dryframe.engine.analysis.worth.product import product_worth
 from dryframe.engine.analysis.worth.result import EstimateSource, Prices, Worth
 from dryframe.engine.models.features.filters import MINUTE
-from dryframe.engine.runs.read_back import RunLog, invalid_periods
+from dryframe.engine.runs.read_back import RunLog, has_run_live, invalid_periods
 from dryframe.engine.runs.store import Store
 from dryframe.engine.times import instant, moment, period
 from dryframe.engine.training import screening
@@ -214,13 +214,6 @@ def assess_worth(
         notes=today.notes,
     )
     return money.priced(worth, request.prices)
-
-
-def has_run_live(store: Store, dryer: str) -> bool:
-    """Tell whether the journal has live samples of a dryer."""
-    with store.reading() as journal:
-        run = journal.live_run(dryer)
-        return run is not None and bool(journal.sample_span(run))
 
 
 def _moisture(plan: Plan) -> VariablePlan:

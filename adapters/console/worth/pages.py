@@ -23,6 +23,7 @@ from dryframe.engine import Site
 from dryframe.engine.analysis.worth.money import priced
 from dryframe.engine.analysis.worth.result import Worth
 from dryframe.engine.audit.parallel import Progress
+from dryframe.engine.runs.read_back import has_run_live
 from dryframe.ontology.refusal import Refused
 
 
@@ -65,6 +66,8 @@ async def work_out(context: Context, dryer: str) -> Response:
         return context.redirect(here, "The new figures are applied.")
     if typed.get("source") != "history":
         files = None
+        if not await context.in_thread(has_run_live, context.site.store, dryer):
+            raise Refused(f"Nothing has been recorded live on {dryer} yet. Add a history's files on the Training page.")
     elif files is None:
         raise Refused(f"The files of {dryer} have been removed: add them again on the Training page.")
 
@@ -118,16 +121,12 @@ def _work_out(
     request: dict[str, Any],
     progress: Progress,
 ) -> None:
-    from dryframe.engine.training.worth_job import has_run_live  # only the worker needs training's libraries
-
     site.sync()
     plan, history, results = site.store.plan(dryer), None, []
     if files:
         with uploads.in_use(site.store.folder, dryer) if files.kept_in else nullcontext(files) as files:
             history, lab = files.read(plan.stored)
         results, request = lab.results if lab else [], request | {"source": files.source()}
-    elif not has_run_live(site.store, dryer):
-        raise Refused(f"Nothing has been recorded live on {dryer} yet. Add a history's files on the Training page.")
     found = site.worth(dryer, history, results, progress=progress, **request)
     save(site.store.folder, dryer, SavedWorth(typed, found, plan.key, _name_of(files)))
 

@@ -29,12 +29,12 @@ def test_an_engineer_works_it_out_and_a_manager_reads_it(tmp_path, serve, tab):
     keep(site, tmp_path)
     page.reload()
     polls = []
-    page.route("**/jobs/*", lambda route: polls.append(route), times=1)
+    page.route("**/jobs/*", lambda route: route.continue_() if polls else polls.append(route))
     work_out.click()
     expect(page.get_by_role("progressbar")).to_be_visible()
     tab.check_page("worth-busy")
     polls[0].continue_()
-    expect(lead).to_contain_text("give the dryer's response time")
+    expect(lead).to_contain_text("give the dryer's response time", timeout=180_000)  # the worker starts
     typed = {"Response time": "10", "Dried product": "4,5", "Running time": "8,000", "Product's price": "200"}
     for label, text in (typed | {"Price of heat": "0,05", "Currency": MARKUP[:12]}).items():
         page.get_by_label(label).fill(text)
