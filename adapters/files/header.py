@@ -158,7 +158,8 @@ def _last_timed(head: list[list[str]]) -> int:
 
 def _counted_rows(head: list[list[str]]) -> list[set[int]] | None:
     """Mark the data rows where their times look like numbers, as 8.00 and elapsed times do. Titles may have dates."""
-    last = _last_timed(head)
+    if (last := _last_timed(head)) == len(head) - 1:
+        return None
     numeric = [at for at in range(last + 1, len(head)) if _mostly_numbers(head[at])]
     runs = [[at for _, at in run] for _, run in groupby(enumerate(numeric), lambda pair: pair[1] - pair[0])]
     rows = [at for at in numeric if at >= max(reversed(runs), key=len)[0]]  # settings above them may be numbers too

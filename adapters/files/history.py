@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -65,9 +66,11 @@ class HistoryFile:
         self.expected, self._spool, self._labels, hold = expected, Spool(), reader.labels.names, reader.options.hold
         for layout in reader.layouts:
             table = layout.tables[0]
-            days = table.times.time.cells  # dates alone will do for a sample a day
-            has_more = 2 * len(set(days)) <= len(days) and not (table.tag or table.places or reader.options.conflicts)
-            if table.times.dates_alone and (expected.period < DAY or has_more):
+            column = table.times.time  # dates alone will do for a sample a day, but "Time" over 36000 is no date
+            has_more = 2 * sum(one == other for one, other in pairwise(column.cells)) >= len(column.cells)
+            has_more &= not (table.tag or table.places or reader.options.conflicts)
+            is_count = column.kind == "number" and column.keys[0] == "time"
+            if table.times.dates_alone and (expected.period < DAY or has_more or is_count):
                 raise no_time_of_day(layout, table)
         groups = self._groups(reader)
         self._parts = groups[0].parts if groups else []

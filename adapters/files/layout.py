@@ -136,8 +136,8 @@ class Layout:
         free = [column for column in columns if column not in (*labels.values(), *places)]
         candidates = [column for column in free if not roles.is_variable(column)]
         if not (tables := self._time_value_pairs(repeated_clocks(candidates), free)):
-            source, is_dated = str(self.sheet), bool(self.title_dates)
-            times, reported = find_time_columns(candidates, self.options, source, self.expected.lab, is_dated)
+            source, titles = str(self.sheet), " ".join(self.header.titles) if self.title_dates else None
+            times, reported = find_time_columns(candidates, self.options, source, self.expected.lab, titles)
             tables = [TimedTable(times, [], reported=reported, labels=labels, places=places)]
             tables[0].roles = {column: self.expected.name(slot) for slot, column in labels.items()}
             self._written_once += labels.values() if times.elapsed else ()

@@ -44,7 +44,7 @@ class LocalTimes:
         cells = time_of_day(cells) if times.clock_alone else cells
         if times.calendar:
             year, month, day = (column.text(batch).str.zfill(2) for column in times.calendar)
-            cells = year + "-" + month + "-" + day + " " + cells
+            cells = year + "-" + month + "-" + day + ("" if times.time in times.calendar else " " + cells)
         if times.suffix and cells.dtype == pl.String:
             has_own = matching(cells, r"(?i)[-+]\d\d:?\d\d$|[a-z]$")
             cells = cells.zip_with(has_own, cells + " " + times.suffix.text(batch).fill_null(""))

@@ -16,6 +16,7 @@ _TO_ASCII = dict(zip("０１２３４５６７８９．，－＋％−–\u00a0\
 _AMBIGUOUS = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"  # 1,234 is about one or about a thousand
 _GROUPED = r"^[-+]?[1-9][0-9]{{0,2}}(?:[{0}][0-9]{{2,3}})*[{0}][0-9]{{3}}(?:[{1}][0-9]*)?$"  # thousands, decimal
 _SUFFIXED = r"^'?([-+]?[0-9.,](?:[0-9.,]|[ '][0-9]{3})*(?:[eE][-+]?[0-9]+)?) ?([^0-9 .,:/+-].{0,15})?$"
+_BOTH_MARKS = re.compile(r"\.\d{3},|,\d{3}\.")
 _NUMBER = re.compile(r"[-+−]?(?:\d[\d.,' \u00a0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?(?: ?(?:%|°[CF]))?")
 
 
@@ -61,10 +62,10 @@ class NumberReader:
     ) -> None:
         self._sheet, self._columns, self._batches, self._options = sheet, columns, batches, options
         self._head = {at: [row[at] for row in sheet.head[start:] if at < len(row)] for at in columns}
-        self._typed = (
-            set() if sheet.separator else {"point"}
-        )  # a workbook's numbers have points, whatever its texts have
+
         self._marks: dict[int, str] = {}
+        # A workbook's numbers have points whatever its texts have, unless a column has text such as 1.234,5.
+        self._typed = {at for at in columns if not sheet.separator and not any(map(_BOTH_MARKS.search, self._head[at]))}
 
     @cached_property
     def decimal(self) -> str | None:
@@ -97,7 +98,7 @@ class NumberReader:
                 grouped = matching(figures, _GROUPED.format(thousands, decimal)) & ~matching(figures, _AMBIGUOUS)
                 figures = figures.str.replace_all(thousands, "", literal=True).zip_with(grouped, figures)
             numbers = numbers.scatter(odd, _floats(figures))
-        sure = "." if self._typed else _MARKS.get(self._marks.get(column, ""), "")
+        sure = "." if column in self._typed else _MARKS.get(self._marks.get(column, ""), "")
         doubtful = cells.str.contains_any([mark for mark in ".," if mark != sure]).fill_null(False)
         if not doubtful.any() or not (doubtful := doubtful & matching(cells, _AMBIGUOUS)).any():
             return numbers, suffixes
@@ -110,9 +111,10 @@ class NumberReader:
 
     def _decide_mark(self, column: int, doubtful: pl.Series, row: int) -> str:
         """Decide a column's decimal mark, given its cells such as 1,234, by the first evidence that there is."""
-        own = (_decimal_marks(self._head[column]) or self._marks_by_column[column]) - self._typed
+        typed = {"point"} if column in self._typed else set()
+        own = (_decimal_marks(self._head[column]) or self._marks_by_column[column]) - typed
         given = {self._options.decimal} if self._options.decimal and len(own) != 1 else own
-        marks = given or set().union(*self._marks_by_column.values()) - self._typed
+        marks = given or set().union(*self._marks_by_column.values()) - typed
         if not marks and (usual := self._options.usual.get("decimal")):
             return str(usual)
         used = {name for name, mark in _MARKS.items() if matching(doubtful, f"[{mark}]").any()}

@@ -81,7 +81,9 @@ def _judge_codes(counts: Mapping[str, int], header: str, words_only: bool, optio
             or numbers.get(commonest) in _DA_FAULTS
         ):
             return verdicts
-        verdicts[commonest] = True
+        verdicts |= {code: True for code in unexplained if key(code) == key(commonest) and code not in numbers} | {
+            commonest: True
+        }
     return {code: bool(good) for code, good in verdicts.items()}
 
 

@@ -8,11 +8,12 @@ from dryframe.adapters.files import words
 from dryframe.adapters.files.header import SheetColumn
 from dryframe.adapters.files.notes import Ambiguous, NoTable, listed, quoted
 from dryframe.adapters.files.options import Options
-from dryframe.adapters.files.timestamps import CLOCK_WORD, number_scale, parse_timestamp
+from dryframe.adapters.files.timestamps import CLOCK_WORD, DAY, number_scale, parse_timestamp
 from dryframe.adapters.files.words import WHOLE, key
 
 DURATION = r"^(\d{1,5}):([0-5]\d):([0-5]\d(?:\.\d+)?)$"
 _SUFFIX = r"(?i)AM|PM|(?:UTC|GMT)(?:[-+]\d\d?(?::?\d\d)?)?|[-+]\d\d:\d\d|[CEW]ES?T|MES?Z|[CEMP][DS]T|上午|下午"
+_NUMERIC_CLOCK = r"(?:[01]?\d|2[0-4])[.,][0-5]\d|[0-2]?\d[0-5]\d(?:[0-5]\d)?|0[.,]\d{3,}|\D*"
 _Columns = list[SheetColumn]
 
 
@@ -42,7 +43,8 @@ class TimeColumns(NamedTuple):
     def dates_alone(self) -> bool:
         """Whether the rows have dates without a time of day."""
         clocks = (stamp.clock for stamp in map(parse_timestamp, self.time.cells) if stamp)
-        return not (self.date or self.elapsed) and _is_date(self.time) and all(clock is None for clock in clocks)
+        is_date = self.time in self.calendar or (_is_date(self.time) and all(clock is None for clock in clocks))
+        return is_date and not (self.date or self.elapsed)
 
 
 def is_timed(column: SheetColumn) -> bool:
@@ -67,17 +69,18 @@ def repeated_clocks(columns: _Columns) -> _Columns:
 
 
 def find_time_columns(
-    columns: _Columns, options: Options, source: str, lab: bool, is_dated: bool
+    columns: _Columns, options: Options, source: str, lab: bool, titles: str | None
 ) -> tuple[TimeColumns, TimeColumns | None]:
     """Return the columns that say when a row's sample was taken and, in a lab file, when its result became known.
 
-    `is_dated` says that a title or the file's name has a date.
+    `titles` are the texts above the header, or None if neither they nor the file's name have a date.
     """
     wanted = options.time_column
     reports = [column for column in columns if _is_report_time(column) and key(column.title) != key(wanted or "")]
     counters = [column for column in columns if _counts_time(column)]
     times = _choose([column for column in columns if column not in (*reports, *counters)], wanted, source, lab)
-    if elapsed := _elapsed(times, counters, is_dated and not options.elapsed_from):
+    counters += [column for column in columns if not times and column.keys[0] in WHOLE["milliseconds"]]
+    if elapsed := _elapsed(times, counters, titles, options):
         return elapsed, None
     if times is None and reports and lab:
         fault = f"{quoted(reports[0].title)} says when a result was known, and no column when its sample was taken"
@@ -108,7 +111,9 @@ def elapsed_unit(column: SheetColumn) -> str | None:
 
 def _counts_time(column: SheetColumn) -> bool:
     """Whether a column's header says that it holds a length of time, which a time of day cannot be."""
-    if column.kind not in ("number", "clock") or (number_scale(column.cells[0]) and not column.mentions("elapsed")):
+    scale = number_scale(column.cells[0]) if column.kind == "number" else None
+    is_moment = scale and not column.mentions("elapsed") and not (scale == DAY and elapsed_unit(column))
+    if column.kind not in ("number", "clock") or is_moment:
         return False
     has_unit = column.kind == "number" and elapsed_unit(column) not in (None, "h" if column.has(words.TIME) else None)
     is_time = column.mentions("clock") or column.has(words.TIME - WHOLE["hour"])
@@ -117,7 +122,7 @@ def _counts_time(column: SheetColumn) -> bool:
     return column.mentions("elapsed") or is_plain or (is_time and (has_unit or is_other))
 
 
-def _elapsed(times: TimeColumns | None, counters: _Columns, is_dated: bool) -> TimeColumns | None:
+def _elapsed(times: TimeColumns | None, counters: _Columns, titles: str | None, options: Options) -> TimeColumns | None:
     """Return the columns of a sheet whose rows count from a start. `times` are what it has apart from `counters`."""
     if counters and (times is None or (times.dates_alone and len(set(times.time.cells)) < len(times.time.cells))):
         return TimeColumns(counters[0], elapsed=counters[0])
@@ -125,16 +130,13 @@ def _elapsed(times: TimeColumns | None, counters: _Columns, is_dated: bool) -> T
         return None
     if not times.clock_alone:
         return next((times._replace(elapsed=column) for column in counters if _counts_from(times.time, column)), None)
-    column, from_zero = times.time, not "".join(times.time.cells[:1]).strip("0:.,")
-    if column.kind == "number":
-        clocks = column.all(r"(?:[01]?\d|2[0-4])[.,]?[0-5]\d(?<!^\d\d)|\d{5,6}|0[.,]\d{3,}|\D*") or column.has(
-            WHOLE["hour"]
-        )
-        is_elapsed = not (is_dated and clocks) or (
-            from_zero and column.cells[0][:2] != "00" and not column.has(WHOLE["hour"])
-        )
+    column, first = times.time, "".join(times.time.cells[:1])
+    if column.kind == "number":  # it is a clock only under a date, and as 8.30, 0830 or an `Hour`
+        is_clock = column.has(WHOLE["hour"]) or (column.all(_NUMERIC_CLOCK) and first not in ("0.00", "0,00"))
+        is_elapsed = titles is None or options.elapsed_from or not is_clock
     else:
-        is_elapsed = from_zero and column.any(DURATION) and not is_dated
+        has_start = titles is None or options.elapsed_from or words.PATTERN["start_title"].search(titles)
+        is_elapsed = bool(has_start and re.fullmatch(r"0?0:[0-5]\d:[0-5]\d(?:\.\d+)?", first))
     return TimeColumns(column, elapsed=column) if is_elapsed else None
 
 
@@ -185,7 +187,7 @@ def _choose(columns: _Columns, wanted: str | None, source: str, strict: bool) ->
         return TimeColumns(best(stamps), None, milliseconds, suffix)
     if clocks:
         return TimeColumns(best(clocks), best(dates) if dates else None, milliseconds, suffix, calendar, parts[1:])
-    return TimeColumns(best(dates)) if dates else None
+    return TimeColumns(best(dates)) if dates else TimeColumns(calendar[2], calendar=calendar) if calendar else None
 
 
 def _is_date(column: SheetColumn) -> bool:

@@ -16,6 +16,7 @@ from dryframe.ontology.measure import IDENTITY, Conversion, Measure
 from dryframe.ontology.refusal import Refused
 
 _DEGREES = r"(?:(?i:deg(?:rees?)?)[._ ]?|[\x80-\u024f\u0e00-\u0e7f\u2500-\u25ff\ufffd])[CF]$"  # or a garbled sign
+_DEGREES += "|(?i:fahrenheit|celsius|kelvin)$"
 _TRAILING = re.compile(
     rf"(?:, *| +in +|\n|[ _](?={_DEGREES})|\s*(?=[%°º℃℉]))"
     r"((?<=[, _\n])[^\s,]{1,12}(?: [^\s,]{1,6})?|[%°º℃℉].{0,12})$"
@@ -177,6 +178,8 @@ def _unit_conversion(texts: Sequence[str], variable: VariablePlan, place: str) -
             continue
         if unit and (to_site := to_unit_of(variable, unit)):
             return StatedUnit() if to_site == IDENTITY else StatedUnit((to_site,), written)
+        if key(unit) in words.WHOLE["no_unit"]:
+            continue
         if variable.unit == "one" and any(written == split_unit(tag)[1] for tag in variable.tags):
             return StatedUnit()  # the site names this very header, and takes its numbers as they stand
         # A lone letter after a comma or in another row is as likely a zone as amperes.

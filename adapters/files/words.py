@@ -15,7 +15,7 @@ DATA = yaml.load(Path(__file__).with_suffix(".yaml").read_bytes(), yaml.CSafeLoa
 @lru_cache(maxsize=2**16)
 def key(text: str) -> str:
     """Return the form that `Hot Air`, `HOT_AIR` and `hot-air` share. TT-10.1 stays apart from TT-101."""
-    letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold().replace("ı", "i")))
+    letters = re.sub("[\0\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold().replace("ı", "i")))
     letters = re.sub(r"(?<=\d)[\W_]+(?=\d)", "\0", letters.casefold())
     return "".join(letter for letter in letters if letter == "\0" or unicodedata.category(letter)[0] in "LNM")
 

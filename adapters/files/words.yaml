@@ -21,11 +21,11 @@ whole:
     channel parameter nodeid pen analyte component test analysis variablenname messstelle kanal merkmal тег имятега имя
     переменная параметр сигнал показатель 变量 变量名 变量名称 标签 标签名 位号 点名 测点 名称 项目 タグ tagid loggingtag
     valuename componentname testname parametername analysisname series metric field entityid etiqueta variabile
-    parametro paramètre zmienna etiket değişken naam 태그 항목 項目
+    parametro paramètre zmienna etiket değişken naam 태그 항목 項目 topic
   value: >-
     value varvalue val valuey floatvalue realvalue reading result pv wert messwert ergebnis значение результат 值 数值
     变量值 结果 値 valeur valor valore wartość hodnota waarde değer värde verdi arvo érték значення 값 resultado résultat
-    risultato wynik
+    risultato wynik payload
   unit: >-
     unit units uom engunits engineeringunits eu einheit единица единицы едизм 单位 単位 unité unidad unitofmeasure
     maßeinheit unità unidade jednostka jednotka eenheid birim enhet 단위
@@ -58,7 +58,7 @@ whole:
   switched_on: true on yes running run wahr ein истина вкл
   switched_off: false off no stopped stop falsch aus ложь выкл
   # Where a unit may stand, these are none.
-  no_unit: none na null unitless dimensionless arb unit units raw smp in out ein aus top mid low pv sp wet dry
+  no_unit: none na null unitless dimensionless arb unit units raw smp out ein aus top mid low pv sp wet dry
 
 # A header or a cell must contain one of these.
 part:
@@ -121,6 +121,8 @@ pattern:
     |feet|knots|kilo|milli|mega|hecto|pascal|s?cf[mh]|acfm|brix|baum)
   # A title such as "All temperatures in °F".
   temperature_title: (?:temp|unit|einheit)\D{0,25}?((?:°|deg\w*\.?)\s?[CF])\b
+  # A title that says when a test began, other than at midnight.
+  start_title: (?:start|beginn)\D{0,20}[\d./-]{6,10}\D{1,3}(?!0?0:00|12:00:00\sam)\d\d?:\d\d
   zone_title: >-
     (?:time\s?zone|zeitzone|часовой\sпояс|时区|(?:utc|gmt)\soffset|time(?:s|stamps)?\s(?:are\sin|are|in)\b)
     [\s:=|]{0,5}([^|]{3,60})
@@ -142,7 +144,7 @@ date_patterns:
 
 # How a header states the unit of elapsed time. LabVIEW's X_Value is in seconds.
 elapsed_units:
-  ms: ms|msec|milliseconds?
+  ms: ms|msec|millis|milliseconds?
   s: s|secs?|seconds?|sek(?:unden)?|x_value
   min: mins?|minute[ns]?
   h: h|hrs?|hours|stunden

@@ -34,11 +34,11 @@ class Utf8Pieces:
     def __iter__(self) -> Iterator[bytes]:
         decoder = None
         with self._path.open("rb") as file:
-            while piece := file.read(_CHUNK):
+            while piece := file.read(_CHUNK) + file.readline(limits.LINE_BYTES):
                 if not self.encoding and piece.isascii() and b"\0" not in piece[:200]:
                     yield piece
                     continue
-                self.encoding = self.encoding or self._detect(piece + file.peek(limits.LINE_BYTES))
+                self.encoding = self.encoding or self._detect(piece)
                 try:
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                     yield decoder.decode(piece).replace("\ufeff", "").encode()

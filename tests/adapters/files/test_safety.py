@@ -221,3 +221,33 @@ def test_an_archive_may_hold_other_files_beside_its_tables(reader):
     read = reader.history(content.getvalue())
     assert read.readings[1] == [0, 1, 2]
     assert '"readme.txt", "report.pdf", "logo.png"' in read.notes
+
+
+def test_a_clock_that_runs_from_zero_under_a_start_is_elapsed_time(reader):
+    rows = "Time,feed\n00:00:00,1\n00:05:00,2\n"
+    assert reader.history(f"Day of 2024-05-14\n{rows}").clock == ["00:00:00", "00:05:00"]
+    with pytest.raises(Refused, match="--elapsed-from"):
+        reader.history(f"Start: 2024-05-14 08:00\n{rows}")
+
+
+def test_seconds_that_look_like_serial_days_are_elapsed_time(reader):
+    assert reader.history("Time (s),feed\n36000,1\n36060,2\n", elapsed_from="2024-05-14").clock == [
+        "10:00:00",
+        "10:01:00",
+    ]
+
+
+def test_a_date_in_three_columns_is_a_sample_a_day(reader):
+    plan, block = drafted(reader.paths([log("year,month,day,temp", "2024,5,1{n},7{n}.5")]))
+    assert (plan.period, local_time(block.time[0], "UTC")) == (DAY, "2024-05-10 00:00:00+00:00")
+
+
+def test_a_temperature_scale_that_ends_a_header_is_its_unit(reader):
+    plan, _ = drafted(reader.paths([log("time,Temperature_Fahrenheit,Outlet temp Kelvin", "{t},7{n}.5,30{n}.5")]))
+    assert [signal.unit for signal in plan.signals] == ["degF", "K"]
+
+
+@pytest.mark.parametrize("cells", [("1.200,5", "1.227"), ("1,200.5", "1,227")])
+def test_thousands_that_are_text_in_a_workbook(reader, cells):
+    rows = [["time", "feed"], *([f"2023-10-19 12:0{n}", cell] for n, cell in enumerate(cells))]
+    assert reader.history(reader.workbook(Log=rows)).readings[1] == [1200.5, 1227]
