@@ -126,7 +126,7 @@ class _View:
             ("failed the sensor checks", failed, "bad"),
         ]
         for words, marked, tone in faults:
-            if count := np.count_nonzero(marked):
+            if count := int(np.count_nonzero(marked)):
                 name = f"{share(count, len(marked))} {words}"
                 layers.append(chart.Shading(name, *self._periods(marked), strip=True, tone=tone))
         variable: VariablePlan = self._plan.signals[place]

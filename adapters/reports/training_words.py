@@ -48,7 +48,8 @@ def verdict(diagnosis: Diagnosis, report: TrainingReport) -> str:
 def size(error: float, diagnosis: Diagnosis) -> str:
     """Write an error in the output's unit, to two digits of the estimate's own, or three if its lead is small."""
     own = diagnosis.error or error
-    return amount(error, diagnosis.symbol, own / 10 if 0 <= _lead(diagnosis) < _SMALL_LEAD else own)
+    scale = own / 10 if 0 <= _lead(diagnosis) < _SMALL_LEAD else own
+    return amount(error, diagnosis.symbol, max(scale, error / 10))
 
 
 def cautions(diagnosis: Diagnosis) -> list[str]:

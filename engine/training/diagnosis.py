@@ -72,9 +72,9 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
 def held_out(time: Times, lab: Floats, estimate: Floats, material: Sequence[str], batch: Times) -> HeldOut:
     """Collect the lab results that have an estimate, to six digits."""
     rows = np.flatnonzero(np.isfinite(estimate))
-    values = ([rounded(value, 6) for value in column[rows].tolist()] for column in (lab, estimate))
+    labs, estimates = ([rounded(value, 6) for value in column[rows].tolist()] for column in (lab, estimate))
     numbers = np.unique(batch[rows], return_inverse=True)[1]
-    return HeldOut(time[rows].tolist(), *values, [material[row] for row in rows.tolist()], numbers.tolist())
+    return HeldOut(time[rows].tolist(), labs, estimates, [material[row] for row in rows.tolist()], numbers.tolist())
 
 
 def held_out_in(history: TrainingHistory, rows: Times, time: Times, lab: Floats, estimate: Floats) -> HeldOut:

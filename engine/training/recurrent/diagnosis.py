@@ -56,7 +56,9 @@ def _effects(
     def change(model: KineticFit, condition: int, values: Floats) -> Floats:
         conditions = stack.conditions.copy()
         conditions[:, condition] = values
-        return (model.predict(stack._replace(conditions=conditions)) - model.predict(stack))[stack.state == state]
+        difference: Floats = model.predict(stack._replace(conditions=conditions)) - model.predict(stack)
+        own: Floats = difference[stack.state == state]
+        return own
 
     for number, condition in enumerate(fit.fit.model.conditions):
         values = stack.conditions[:, number]

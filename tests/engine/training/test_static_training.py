@@ -93,6 +93,16 @@ def test_a_few_noisy_results_are_enough_to_find_a_real_effect(tmp_path, seed):
     assert unseen_error(trained(tmp_path, history, lab)[0]) < 0.8  # against 1.1 for a constant
 
 
+def test_the_report_file_has_the_verdict_and_the_charts_and_overwrites_no_input(tmp_path):
+    make_site(tmp_path)
+    arguments = "train", "north", *files(tmp_path, *plant(rows=1200)[:2]), "--no-fallbacks", "--report"
+    assert "one of the inputs" in dryframe(tmp_path, *arguments, tmp_path / "lab.csv", status=2).err
+    dryframe(tmp_path, *arguments, tmp_path / "north.html")
+    page = (tmp_path / "north.html").read_text(encoding="utf-8")
+    assert all(words in page for words in ("Fit to use", "Estimate against lab", "raises moisture"))
+    assert "<script" not in page
+
+
 def test_too_few_results_are_said_to_be_so(tmp_path):
     history, lab, _ = plant(rows=300)
     assert "only 10 lab results" in trained(tmp_path, history, lab)[1].attempts[0].fault
