@@ -21,7 +21,7 @@ from dryframe.ontology.refusal import Refused
 from tests.support.plant import dryframe
 
 STATED = StatedFacts(dryer="north", timezone="Europe/Berlin")
-LIMIT = StatedLimit(unit="percent", basis="wet", max=14)
+LIMIT = StatedLimit(unit="percent", basis="wet", max=14.0)
 
 
 def table(path, header, cells, rows=60, step=1):
@@ -139,7 +139,7 @@ def test_a_first_dryer_gives_the_file_of_init_and_can_be_redone_until_it_is_edit
             add_draft(site, second, AddedDraft("south", second.text()))
 
 
-KEYS = st.sampled_from(["a", "b", "no", "é 1"])
+KEYS = st.sampled_from(["a", "b", "c: d", "é 1"])
 NESTED = st.dictionaries(
     KEYS, st.dictionaries(KEYS, st.dictionaries(KEYS, st.just("x"), min_size=1), min_size=1), min_size=1
 )
