@@ -18,6 +18,7 @@ from dryframe.adapters.http.listener import ListenAddress
 from dryframe.engine import Site
 from dryframe.kb.access.tokens import ROLES
 from tests.support.plant import dryframe, frame_data, make_site, site_data
+from tests.support.programs import UNDER_WINE
 from tests.support.server import OWN_CONSOLE, Client, StillClock, at, serve_command, served, stop_in_order
 
 NORTH = "/v1/dryers/north"
@@ -240,16 +241,12 @@ def test_a_tokens_life_on_the_real_server(site, tmp_path):
         (token,) = dryframe(tmp_path, "token", "create", "scada", "--role", "ppcs", "--by", "mari").out.split()
         client = Client(server.url, {"ppcs": token})
         assert client.post(sample(20)).status_code == 200
-        listening = [
-            connection
-            for connection in psutil.Process(server.process.pid).net_connections()
-            if connection.status == "LISTEN"
-        ]
-        assert [connection.laddr.ip for connection in listening] == ["127.0.0.1"]
+        port = client.nobody.base_url.port
+        if not UNDER_WINE:  # which lists no process's sockets
+            sockets = psutil.Process(server.process.pid).net_connections()
+            assert [socket.laddr for socket in sockets if socket.status == "LISTEN"] == [("127.0.0.1", port)]
         assert "is taken" in dryframe(tmp_path, "token", "create", "SCADA", "--role", "ppcs", status=2).err
-        assert (
-            "Choose another with --port" in dryframe(tmp_path, "serve", "--port", listening[0].laddr.port, status=2).err
-        )
+        assert "Choose another with --port" in dryframe(tmp_path, "serve", "--port", port, status=2).err
         dryframe(tmp_path, "token", "revoke", "scada", "--by", "jaan")
         assert client.post(sample(20)).status_code == client.ppcs.get("/v1/dryers").status_code == 401
         client.close()
