@@ -1,8 +1,6 @@
-"""A server under a plant's load.
+"""A server to which 200 dryers send a sample a second each, at first alone and then beside traces and a long query.
 
-Usage: python -m tests.benchmarks.live_load [dryers] [memory] [--seconds N] [--samples N] [--database URL]
-`dryers`: 200 dryers send a sample a second each, at first alone and then beside traces and a long query.
-`memory`: the server's memory over a million samples, one a request.
+Usage: python -m tests.benchmarks.live_load [--seconds N] [--database URL]
 """
 
 import argparse
@@ -74,7 +72,7 @@ def auditing(client, done):
         thread.join()
 
 
-def dryers(work, options):
+def main(work, options):
     """Print the delays of 200 dryers."""
     site = live_workload.make_site(work, DRYERS, "1s", options.database)
     with site, serve_command(work, tokens_of(site)) as client:
@@ -99,28 +97,9 @@ def dryers(work, options):
         assert site.verify().recomputed == 3 * DRYERS * options.seconds
 
 
-def memory(work, options):
-    """Print the server's memory as samples accumulate."""
-    site = live_workload.make_site(work, 16, database=options.database)
-    with site, serve_command(work, tokens_of(site)) as client:
-        sent, mark, requests = 0, options.samples / 10, live_workload.samples_for(16)
-        while sent < options.samples:
-            live_workload.requests_per_second(work, client.url, requests, 3, client.tokens["ppcs"])
-            counts = re.findall(r"^dryframe_estimates_total\S+ (\S+)", client.ppcs.get("/metrics").text, re.M)
-            if (sent := sum(map(float, counts))) >= min(mark, options.samples):
-                print(f"{sent:>9,.0f} samples: {psutil.Process(client.process.pid).memory_info().rss / 2**20:.1f} MB")
-                mark += options.samples / 10
-        if not options.database:
-            print(f"the journal: {(work / 'site.db').stat().st_size / sent:.0f} bytes a sample")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("parts", nargs="*", default=["dryers", "memory"])
     parser.add_argument("--database")
     parser.add_argument("--seconds", type=int, default=30)
-    parser.add_argument("--samples", type=int, default=10**6)
-    arguments = parser.parse_args()
-    for part in arguments.parts:
-        with tempfile.TemporaryDirectory() as folder:
-            {"dryers": dryers, "memory": memory}[part](Path(folder), arguments)
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder), parser.parse_args())

@@ -85,7 +85,7 @@ def trial(seed, history_days, weeks):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=101, help="The method was developed on seeds 1 to 3.")
+    parser.add_argument("--first-seed", type=int, default=201, help="The method was developed on lower seeds.")
     parser.add_argument("--histories", type=int, default=4)
     parser.add_argument("--history-days", type=float, default=60)
     parser.add_argument("--weeks", type=int, default=8)
