@@ -13,6 +13,7 @@ from dryframe.engine.analysis.worth.result import Change, LabSummary, ProductWor
 from dryframe.engine.models.energy import LATENT_HEAT
 
 _SPACE = "\N{NO-BREAK SPACE}"
+_DOUBTFUL_HEAT = 10  # times the product's price; a slip of the unit is a factor of 100 or 1,000
 _ESTIMATES = {
     "journal": "The estimates are those published at the time, each made before its lab result was known.",
     "active": "The estimates come from the model in service, which was trained on other data.",
@@ -185,7 +186,8 @@ class ProductWords:
             else f"That is too few to compare: it takes {MIN_RESULTS} on each side, over several ups and downs."
         )
         if change.wetter and not change.wetter.could_be_chance and change.extra_product is None:
-            note += " More of the product is too wet than before, so the extra water is not counted as a gain."
+            why = "More of the product is too wet than before" if change.too_wet else "No limit says how wet it may be"
+            note += f" {why}, so the extra water is not counted as a gain."
         headers = "", ">Before", ">After", "Change", "Evidence"
         return ReportTable(f"Before and after {day(self.worth.commissioned)}", headers, rows, note)
 
@@ -275,7 +277,23 @@ def yearly_tables(worth: Worth) -> Iterator[ReportTable]:
         yield _yearly_table(f"In a year, {'still ' if worth.commissioned else ''}to be had", worth.yearly, worth)
 
 
-def missing_prices(worth: Worth) -> str:
+def price_warnings(worth: Worth) -> str:
+    """Say which figures are missing, or look as if they were in another unit; nothing if all is well."""
+    return " ".join(filter(None, (_missing_prices(worth), _doubtful_prices(worth))))
+
+
+def _doubtful_prices(worth: Worth) -> str:
+    heat = (worth.prices.energy_price or 0.0) * LATENT_HEAT / 3.6  # to evaporate a tonne
+    own = (money.own_prices(worth.prices, product.material).price for product in worth.products)
+    if not any(price and heat > _DOUBTFUL_HEAT * price for price in own):
+        return ""
+    return (
+        f"At these prices, evaporating a tonne of water costs over {_DOUBTFUL_HEAT} times what a tonne of product "
+        "sells for. Check that the heat's price is of a kWh, and the product's of a tonne."
+    )
+
+
+def _missing_prices(worth: Worth) -> str:
     """Say which figures would turn a claim into money; nothing if none is missing."""
     missing: dict[str, None] = {}
     for product in worth.products:
@@ -403,8 +421,10 @@ def _priced_at(worth: Worth) -> Iterator[str]:
             f"an assumed {usual.low:g} to {usual.high:g}" if prices.efficiency is None else f"{prices.efficiency:g}"
         )
         cost = "" if prices.energy_price is None else f", at {_price(prices.energy_price, worth)} a kWh"
+        is_sold = any(gain and gain.product_money and gain.product_money.mid for gain in (worth.yearly, worth.realised))
+        sold = "is paid for as product" if is_sold else "counts as product"
         yield (
-            "The same dry matter is dried, and the water left in it is paid for as product. Evaporating a tonne takes "
+            f"The same dry matter is dried, and the water left in it {sold}. Evaporating a tonne takes "
             f"{LATENT_HEAT / 3.6:.0f}{_SPACE}kWh, over the dryer's efficiency of {efficiency}{_SPACE}%{cost}. "
             "The cost of putting the estimate to work is not deducted."
         )

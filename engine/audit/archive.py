@@ -16,7 +16,7 @@ from dryframe.engine.runs.store import Store
 from dryframe.engine.times import instant, moment
 from dryframe.kb.file_locks import file_lock
 from dryframe.kb.journal import archiving, copying, integrity
-from dryframe.kb.journal.faults import Altered
+from dryframe.kb.journal.faults import Altered, MissingArchive
 from dryframe.kb.journal.integrity import IdRange
 from dryframe.kb.journal.reading import LAST, RunInfo, Snapshot
 from dryframe.kb.private_files import make_folder
@@ -45,7 +45,7 @@ class Archiving(msgspec.Struct):
     sealed: list[Archive] = []
     moved: int = 0  # estimates that left the database
     recent: int = 0  # estimates that are sealed, but stay in the database until their live run has gone further
-    faults: list[str] = []  # damaged records, which were archived as they are or, if unreadable, left in place
+    faults: list[str] = []  # damaged records, archived as they are or left in place, and archives that are lost
 
 
 def archive(store: Store, before: datetime, by: str, reason: str, progress: Progress) -> Archiving:
@@ -134,14 +134,20 @@ def _seal(store: Store, piece: IdRange, by: str, reason: str, result: Archiving)
 
 
 def _move_pages(store: Store, result: Archiving, report: Callable[[], None]) -> None:
+    """Move the sealed pages that no run needs. One whose archive is missing or altered stays, and holds up no other."""
     with store.reading() as journal:
         pages = archiving.unmoved(journal)
         needed = {run: _first_needed(store, journal, journal.runs(run=run)[0]) for run in {page.run for page in pages}}
     result.recent = sum(page.estimates for page in pages)
     for page in pages:
         if page.last_seq < needed[page.run]:
-            archiving.move(store.database, page)
-            result.moved, result.recent = result.moved + page.estimates, result.recent - page.estimates
+            result.recent -= page.estimates
+            try:
+                archiving.move(store.database, page)
+                result.moved += page.estimates
+            except (Altered, MissingArchive) as fault:
+                if str(fault) not in result.faults:
+                    result.faults.append(str(fault))
             report()
 
 

@@ -22,7 +22,7 @@ from dryframe.kb.access import accounts
 from dryframe.kb.entries import InvalidPeriod, Samples
 from dryframe.kb.journal import archiving, copying
 from dryframe.kb.journal.archiving import ArchiveFile
-from dryframe.kb.journal.continuity import Continuity, read_tip, resumption, unused_id
+from dryframe.kb.journal.continuity import Continuity, origin_of, read_tip, resumption, unused_id
 from dryframe.kb.journal.database import has_contents, location
 from dryframe.kb.journal.faults import Altered, Damaged, JournalError, MissingArchive, Replaced, Unavailable
 from dryframe.kb.journal.integrity import Damage
@@ -42,6 +42,7 @@ class JournalCopy(msgspec.Struct, frozen=True):
     faults: list[str] = []  # the records that are damaged, and the archives that are missing; the rest is sound
     revoked: list[str] = []  # what was taken out of force again, since the replaced journal had done so
     archives: str | None = None  # the folder beside a backup that holds its archives
+    another_journal: bool = False  # the restored backup is not of the journal that the site had
 
 
 def backup(store: Store, path: Path, progress: Progress) -> JournalCopy:
@@ -84,7 +85,8 @@ def restore(store: Store, path: Path, by: str, reason: str, progress: Progress) 
             if target is None and (done := _restored_already(store, _head(copied))):
                 store.adopt()
                 return JournalCopy(done)
-            findings = _usable(copied, path, progress)
+            findings, mark = _usable(copied, path, progress), store.memory.mark()
+            another = mark is not None and mark.origin not in ("", _origin(copied))
             faults = [*findings.faults, *_copy_archives(_files(copied), _archives_beside(path), own, store.folder)]
             revoked = _prepare(store, copied, findings, by, reason)
             head = _head(copied)
@@ -97,7 +99,7 @@ def restore(store: Store, path: Path, by: str, reason: str, progress: Progress) 
             copying.put_in_place(part, target)
     store.adopt()
     background_check.forget(store)
-    return JournalCopy(head, aside, faults, revoked)
+    return JournalCopy(head, aside, faults, revoked, another_journal=another)
 
 
 def move(store: Store, path: Path, progress: Progress) -> JournalCopy:
@@ -113,13 +115,15 @@ def move(store: Store, path: Path, progress: Progress) -> JournalCopy:
         faults, head = _usable(source, path, progress).faults, _head(source)
         with store.unchecked() as site:
             copied = copying.continues(site.database, source.database)
+            if copied and Continuity(store.memory, site.database.name, site.database.path).is_remembered():
+                raise Refused(f"The site's database already holds all that {path} does, so there is nothing to move.")
             _check_remembered(store, site if copied else source, path)
             if not copied:
                 copying.copy(source.database, site.database)
             if new := [fault for fault in check_database(site, progress).faults if fault not in faults]:
                 raise Altered(f"The copy does not verify, so {path} is left as it was. {new[0]}")
-    store.adopt()
     aside = copying.set_aside(path, f"moved-{datetime.now(UTC):%Y%m%dT%H%M%SZ}")
+    store.adopt()
     return JournalCopy(head, os.fspath(aside), faults)
 
 
@@ -171,7 +175,7 @@ def _check_remembered(store: Store, moved: Store, path: Path) -> None:
 
 def _prepare(store: Store, copied: Store, findings: Findings, by: str, reason: str) -> list[str]:
     """Record the restore in the copy of a backup, with all that must hold before it serves. Lists what it revokes."""
-    passwords, head = _learn_from_replaced(store), _head(copied)
+    passwords, head = _learn_from_replaced(store, _origin(copied)), _head(copied)
     with copied.reading() as journal:
         tip = read_tip(journal.connection)
     ids_from = unused_id(tip, store.memory.mark())
@@ -183,14 +187,16 @@ def _prepare(store: Store, copied: Store, findings: Findings, by: str, reason: s
     return revoked
 
 
-def _learn_from_replaced(store: Store) -> dict[str, str | None]:
+def _learn_from_replaced(store: Store, origin: str) -> dict[str, str | None]:
     """Add the changes of knowledge in the site's database, as far as that can be read, to those that it remembers.
 
-    Returns the hashes of its passwords.
+    Returns the hashes of its passwords. A journal with another `origin` than the backup's says nothing about that one.
     """
     target = location(store.address(), store.folder)
     if target and has_contents(target):
         with suppress(JournalError, Refused), store.unchecked() as site, site.reading() as journal:
+            if origin_of(journal.connection) != origin:
+                return {}
             known = {link.id for link in store.memory.changes()}
             links = (stored.link for stored in journal.entries(KNOWLEDGE))
             store.memory.add_changes([link for link in links if link.id not in known])
@@ -283,6 +289,11 @@ def _archives_beside(backup_file: Path) -> Path:
 def _head(store: Store) -> str:
     with store.reading() as journal:
         return journal.head()
+
+
+def _origin(store: Store) -> str:
+    with store.database.reading() as connection:
+        return origin_of(connection)
 
 
 def _files(store: Store) -> list[ArchiveFile]:

@@ -18,13 +18,14 @@ from dryframe.engine.analysis.worth import money
 from dryframe.engine.analysis.worth.observations import DELAYS, MIN_RESULTS, Observations, Specification
 from dryframe.engine.analysis.worth.product import product_worth
 from dryframe.engine.analysis.worth.result import EstimateSource, Prices, Worth
+from dryframe.engine.inference.lab_pairing import UNPAIRED
 from dryframe.engine.models.features.filters import MINUTE
 from dryframe.engine.runs.read_back import RunLog, has_run_live, invalid_periods
 from dryframe.engine.runs.store import Store
 from dryframe.engine.times import instant, moment, period
 from dryframe.engine.training import screening
 from dryframe.engine.training.cross_fitting import cross_fit
-from dryframe.engine.training.history import build_history
+from dryframe.engine.training.history import LabSeries, build_history
 from dryframe.engine.training.interface import Progress
 from dryframe.kb.entries import Block, Floats, LabResult, Mask, Times
 from dryframe.kb.journal.reading import LAST
@@ -80,13 +81,16 @@ class _Period:
         self.batches = history.plan.runs_batches or history.has_named_batches()
         self.running = history.running & ~history.invalid & (history.time >= span[0]) & (history.time <= span[1])
         self.lab = history.lab_series(output.name)
-        if self.lab.size >= MIN_RESULTS:
-            filled = screening.interpolated(self.lab) | screening.repeated(self.lab)
-            self._drop(filled, "a historian has filled them in between real ones")
+        self._drop(_filled_in(self.lab), "a historian has filled them in between real ones")
         self.lab = self.lab.where((self.lab.time >= span[0]) & (self.lab.time <= span[1]))
         low, high = output.limits
         self._drop((self.lab.value < low) | (self.lab.value > high), "physically impossible")
         self._drop(history.invalid[self.lab.row], "from a period marked invalid")
+        if self.batches and not history.plan.runs_batches:
+            self.notes.append(
+                "The readings have batch names, so the dryer is taken to dry one batch at a time. If it runs "
+                "continuously, those names are lots, and these findings do not hold: give them as `lot`."
+            )
         if self.batches:
             self._keep_discharges()
         else:
@@ -94,28 +98,22 @@ class _Period:
             self.steered_at = self.lab.time  # the last moment at which the estimate bore on each
         self.material = history.material_of(self.lab.row)
 
-    def running_samples(self) -> dict[str, int]:
-        """Count each material's samples in which the dryer ran, the most first."""
-        names, counts = np.unique(self.history.material_of(np.flatnonzero(self.running)), return_counts=True)
-        return dict(sorted(zip(names.tolist(), counts.tolist(), strict=True), key=lambda pair: -pair[1]))
+    def running_hours(self) -> dict[str, float]:
+        """Add up how long the dryer ran on each material, the longest first. A sample before a gap lasts one period."""
+        history, rows = self.history, np.flatnonzero(self.running)
+        lengths = np.append(np.diff(history.time), history.plan.period)
+        lengths[lengths > history.plan.gap] = history.plan.period
+        names, material = np.unique(history.material_of(rows), return_inverse=True)
+        hours = np.bincount(material, lengths[rows]) / (60 * MINUTE)
+        return dict(sorted(zip(names.tolist(), hours.tolist(), strict=True), key=lambda pair: -pair[1]))
 
     def lab_alone(self, material: str) -> Observations:
         """Give a product's results without estimates. Those of a continuous dryer's only product need no readings."""
         own = self.lab.where(self.material == material)
         time, value = own.time, own.value
         if not self.batches and self.history.materials() == [material]:
-            (low, high), last = (
-                self.output.limits,
-                min(self.span[1], self.history.time.item(0) - self.history.plan.gap - 1),
-            )
-            older = sorted(
-                (result.time, result.value)
-                for result in self.log.lab()
-                if result.name == self.output.name and self.span[0] <= result.time <= last
-                if result.value is not None and low <= result.value <= high
-            )
-            time = np.array([*(when for when, _ in older), *time], np.int64)
-            value = np.array([*(number for _, number in older), *value], float)
+            older = self._before_the_readings()
+            time, value = np.append(older.time, time), np.append(older.value, value)
         none = np.full(len(time), np.nan)
         return Observations(time, self.output.wetter * value, none, none, none, none[None], self.batches)
 
@@ -135,9 +133,32 @@ class _Period:
             trusted = np.where(ended, _values_at(series, at, material, gap), np.where(good, value, np.nan))
             earlier = [_values_at(series, at - delay, material, gap) for delay in delays]
             table[:, wanted] = [paired.held[rows], estimate, trusted, *earlier]
+        if self.batches:  # the last result of a batch is often of its intake, and so is too easy to beat
+            table[0, own] = _closer(self.lab.value[own], table[0, own], self._last_discharges(own))
         table = self.output.wetter * table[:, own]
         lab = self.output.wetter * self.lab.value[own]
         return Observations(self.lab.time[own], lab, table[0], table[1], table[2], table[3:], self.batches)
+
+    def _before_the_readings(self) -> LabSeries:
+        """The results of the span that are older than the first reading. They belong to no row."""
+        (low, high), last = self.output.limits, self.history.time.item(0) - self.history.plan.gap - 1
+        results = sorted(
+            (result.time, result.value)
+            for result in self.log.lab()
+            if result.name == self.output.name and self.span[0] <= result.time <= min(self.span[1], last)
+            if result.value is not None and low <= result.value <= high
+        )
+        time, value = np.array([when for when, _ in results], np.int64), np.array([number for _, number in results])
+        older = LabSeries(np.full(len(time), UNPAIRED), time, time, value)
+        return older.where(~_filled_in(older))
+
+    def _last_discharges(self, own: Mask) -> Floats:
+        """For each of a product's batches, the newest result at discharge that was known as it ended, or NaN."""
+        lab = self.lab.where(own)
+        known = np.maximum(lab.reported, lab.time + 1)
+        order = known.argsort()
+        newest = np.append(-1, np.maximum.accumulate(order))[known[order].searchsorted(self.steered_at[own], "right")]
+        return np.where(newest >= 0, lab.value[newest], np.nan)
 
     def _keep_discharges(self) -> None:
         """Keep each batch's last result, if it was sampled as the batch ended."""
@@ -171,7 +192,7 @@ def assess_worth(
     output, zone = _moisture(plan), plan.timezone
     money.check_products(request.prices, [material.name for material in plan.materials.values()])
     today, before = _periods(store, plan, output, history, lab, request)
-    running = today.running_samples()
+    running = today.running_hours()
     if not today.lab.size or not running:
         what = "at a batch's discharge" if today.batches else "from while the dryer ran"
         when = "after the commissioning date" if before else "in that period"
@@ -190,12 +211,12 @@ def assess_worth(
             name,
             today.observations(name, estimates, responses[name]),
             specifications[name],
-            running_share=samples / sum(running.values()),
+            running_share=hours / sum(running.values()),
             response_minutes=responses[name],
             lab_error=request.lab_error,
             before=before.lab_alone(name) if before else None,
         )
-        for name, samples in running.items()
+        for name, hours in running.items()
     ]
     worth = Worth(
         dryer=dryer,
@@ -209,11 +230,25 @@ def assess_worth(
         commissioned=moment(instant(request.commissioned, zone), zone) if request.commissioned else None,
         estimates=source,
         lab_error=request.lab_error,
-        running_hours=sum(running.values()) * plan.period / (60 * MINUTE),
+        running_hours=sum(running.values()),
         products=products,
         notes=today.notes,
     )
     return money.priced(worth, request.prices)
+
+
+def _filled_in(lab: LabSeries) -> Mask:
+    """Mark the results that a historian has interpolated or held, if there are enough to tell."""
+    if lab.size < MIN_RESULTS:
+        return np.zeros(lab.size, bool)
+    return screening.interpolated(lab) | screening.repeated(lab)
+
+
+def _closer(values: Floats, *guesses: Floats) -> Floats:
+    """Choose the guesses that are usually nearest to the values. Where one is NaN, the values' mean stands in."""
+    if not len(values):
+        return guesses[0]
+    return min(guesses, key=lambda guess: np.abs(values - np.where(np.isnan(guess), values.mean(), guess)).mean())
 
 
 def _moisture(plan: Plan) -> VariablePlan:
@@ -260,7 +295,10 @@ def _periods(
     if history is not None and log.blocks[-1].time[-1] < date and has_run_live(store, plan.dryer):
         later = run_log(store, plan, None, (), EvaluationRequest(), (date, end))
     after = _Period(store, output, plan.dryer, later, (date, end))
-    return after, _Period(store, output, plan.dryer, log, (start, date - 1))
+    before = _Period(store, output, plan.dryer, log, (start, date - 1))
+    if before.batches != after.batches:  # one side would have results from within batches, and the other not
+        raise Refused("Only one of the history and the live run has batch names, so they cannot be compared.")
+    return after, before
 
 
 def _held_out(

@@ -2,7 +2,7 @@
 
 Of each run, the blocks up to its `horizon` are in archives, with their estimates and checkpoints. All else stays in the
 database. So does the row, without its data, of a block that begins or ends a page or that a view needs. A block that
-is too damaged to be read stays whole, between two pages.
+is too damaged to be read stays whole, between two pages, and so does a page whose file was lost before it could move.
 """
 
 from collections.abc import Collection, Iterator, Sequence

@@ -93,6 +93,10 @@ class Continuity:
         self._checked = False
         self._origin = ""  # of the database, once this process has committed to it
 
+    def is_remembered(self) -> bool:
+        """Tell whether this is the database in which the site last saw its journal."""
+        return self.mark is not None and self.mark.database == self._key
+
     def check_file(self) -> None:
         """Refuse to create a SQLite file where the site has had a journal."""
         if self.memory.mark():
@@ -105,7 +109,7 @@ class Continuity:
             self.timeline = tip.timeline
             if self.mark is None and tip.entries:
                 self.remember(connection, tip)
-            elif self.mark and (self.mark.database == self._key or not tip.entries):
+            elif self.mark and (self.is_remembered() or not tip.entries):
                 self.check(connection, tip)
 
     def check(self, connection: Connection, tip: Tip) -> None:
@@ -123,8 +127,8 @@ class Continuity:
         self._checked = not tip.failed_over
 
     def origin(self, connection: Connection) -> str:
-        """Return what tells the journal from all others: the start of its first entry's hash."""
-        return self._origin or _origin_of(connection)
+        """Return the journal's `origin_of`, without a query once this process has committed."""
+        return self._origin or origin_of(connection)
 
     def unreviewed_loss(self, connection: Connection) -> bool:
         """Tell whether the journal has failed over, or gone on after a loss, since the last `reviewed`."""
@@ -143,7 +147,7 @@ class Continuity:
     def remember(self, connection: Connection, tip: Tip) -> None:
         """Take the journal, as it is committed, for the site's own."""
         last_hash = _hash_of(connection, tip.entries) or ""
-        self.committed(tip.entries, tip.estimates, tip.head, last_hash, _origin_of(connection))
+        self.committed(tip.entries, tip.estimates, tip.head, last_hash, origin_of(connection))
 
     def committed(self, last_entry: int, last_estimate: int, head: bytes, entry_hash: str, origin: str) -> None:
         """Note how far a commit has brought the journal."""
@@ -159,7 +163,7 @@ class Continuity:
         """
         if stored := _hash_of(connection, mark.entries):
             return stored == mark.hash
-        if mark.origin not in ("", _origin_of(connection)):
+        if mark.origin not in ("", origin_of(connection)):
             return False
         following = select(entries.c.kind).where(entries.c.id > mark.entries).order_by(entries.c.id).limit(1)
         return not self._path or connection.scalar(following) not in ("restore", "resume")
@@ -172,7 +176,8 @@ def last_resumption(connection: Connection) -> int | None:
     return last
 
 
-def _origin_of(connection: Connection) -> str:
+def origin_of(connection: Connection) -> str:
+    """Return what tells a journal from all others: the start of its first entry's hash. An empty one has none."""
     first = connection.scalar(select(entries.c.hash).where(entries.c.run == KNOWLEDGE, entries.c.seq == 1))
     return first.hex()[:_ORIGIN_DIGITS] if isinstance(first, bytes) else ""
 

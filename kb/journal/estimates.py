@@ -127,7 +127,7 @@ def search(connection: Connection, run: int, wanted: EstimateFilter) -> Iterator
         row for table in archived_rows(connection, run, wanted) for row in _labelled(connection, run, _tuples(table))
     )
     with closing(moved), closing(_search_database(connection, run, wanted)) as kept:
-        yield from merge(moved, kept, key=attrgetter("time"))  # a block that could not be archived lies between pages
+        yield from merge(moved, kept, key=attrgetter("time"))  # blocks that stayed may lie between pages
 
 
 def _search_database(connection: Connection, run: int, wanted: EstimateFilter) -> Generator[EstimateRow, None, None]:
@@ -167,14 +167,15 @@ def extent(connection: Connection, run: int, wanted: EstimateFilter) -> tuple[in
     unnamed = not _words(wanted)  # so the run's own ends may do, and no archive need be read
     first = span[0] if unnamed and wanted.start <= span[0] <= wanted.end else None
     last = span[1] if unnamed and wanted.start <= span[1] <= wanted.end else None
-    if first is None:
-        first = next((table["time"].item(0) for table in archived_rows(connection, run, wanted)), None)
-    if first is None and (first := connection.scalar(query.order_by(entries.c.last_time, rows.c.id))) is None:
-        return None
+    if first is None:  # blocks that stayed in the database may lie before or between archived pages
+        first = connection.scalar(query.order_by(entries.c.last_time, rows.c.id))
+        earlier = archived_rows(connection, run, wanted if first is None else wanted._replace(end=first))
+        if (first := next((table["time"].item(0) for table in earlier), first)) is None:
+            return None
     if last is None:
         last = connection.scalar(query.order_by(entries.c.last_time.desc(), rows.c.id.desc()))
-    if last is None:
-        last = next(table["time"].item(-1) for table in archived_rows(connection, run, wanted, backwards=True))
+        later = archived_rows(connection, run, wanted if last is None else wanted._replace(start=last), backwards=True)
+        last = next((table["time"].item(-1) for table in later), last)
     return first, last
 
 

@@ -155,11 +155,12 @@ class Snapshot:
 
     def block_from(self, run: int, time: int) -> StoredEntry | None:
         """Return the first block of samples that ends at `time` or later."""
-        if (horizon := archived.horizon(self.connection, run)) and time <= horizon.time:
-            page = next(archived.by_time(self.connection, run, time, LAST))
-            return self._archived_block(page, int(page.column("last_time").searchsorted(time)))
         query = _ENTRIES.where(entries.c.run == run, entries.c.kind == "samples", entries.c.last_time >= time)
-        return self._first(query.order_by(entries.c.last_time))
+        stored = self._first(query.order_by(entries.c.last_time))
+        if stored and not stored.data:  # a page's last block keeps its row, so the block is in this row's page
+            for page in archived.by_seq(self.connection, run, stored.link.seq - 1, stored.link.seq):
+                return self._archived_block(page, int(page.column("last_time").searchsorted(time)))
+        return stored
 
     def checkpoint(self, run: int, upto: int = LAST) -> tuple[int, bytes]:
         """Return the last state stored at or before an entry, with its seq; (0, b"") if there is none."""
@@ -251,4 +252,8 @@ def advisory_summaries(journal: Snapshot, run: int) -> Iterator[tuple[int, str, 
     query = select(e.time, e.subject, e.detail).where(e.run == run, e.kind == ADVISORY).order_by(e.seq, e.position)
     with journal.connection.execute(query, execution_options={"yield_per": 1024}) as rows:
         for time, key, detail in rows:
-            yield time, key, summary_of(detail)
+            try:
+                summary = summary_of(detail)
+            except ValueError:
+                raise Altered(f"The advisory {key} of run {run} cannot be read: run `dryframe verify`.") from None
+            yield time, key, summary

@@ -1,6 +1,7 @@
 """Writes a small simulated site with each kind of record in it, for later versions to open.
 
-Usage: python -m tests.stored.make FOLDER. Add a folder when a stored format changes, and never replace one.
+Usage: python -m tests.stored.make FOLDER. Each release that changes a stored format has one folder, which is never
+replaced once that release is out.
 """
 
 import json
@@ -19,7 +20,19 @@ from dryframe.engine import Site
 from dryframe.engine.runs.lab_sync import LabTable
 from dryframe.engine.runs.recording import record
 from dryframe.engine.times import instant, present
-from dryframe.kb.entries import AdaptationBegun, GapFilled, LabLevelAccepted, LabRow, Samples
+from dryframe.kb.entries import (
+    Acknowledge,
+    AdaptationBegun,
+    GapFilled,
+    LabLevelAccepted,
+    LabRow,
+    Notice,
+    NoticeEnd,
+    Samples,
+    Shelve,
+    Tick,
+)
+from dryframe.kb.journal.site_memory import FOLDER as MEMORY
 from tests.support.plant import SECOND, START, block, dryframe, frame_data, site_data, write_yaml
 from tests.support.server import served
 
@@ -69,10 +82,29 @@ def rewound(site):
         Samples(block=block([20], [20], [20], seconds=[now - 60])),
         LabLevelAccepted(time=present(), name="moisture", reason="new oven"),
         AdaptationBegun(time=present(), cause="moisture has drifted from the lab for 3 days"),
+        Notice(time=present(), name="disk", severity="high", message="The disk is nearly full."),
+        Acknowledge(time=present(), key="notice:disk", by="operator"),
+        Shelve(time=present(), key="notice:disk", until=present() + 60 * SECOND, by="operator", reason="ordered"),
+        NoticeEnd(time=present(), name="disk"),
+        Tick(time=present()),
         Samples(block=block([20], [20], [20], seconds=[now + 365 * 86400])),
     ]
     record(site.store, "north", "server", lambda _: entries)
     site.rewind("north", reason="the clock was a year ahead")
+
+
+def lost_twice(work):
+    """Go back to a backup by a restore, and then to an older copy by a new start. Each repeats a revocation."""
+    with Site(work, by="engineer") as site:
+        site.create_token("stolen", "ppcs")
+        site.accounts.add("gone", ["operator"], None)
+        site.backup(work / "first.db")
+        site.revoke_token("stolen")
+        site.restore(work / "first.db", reason="the disk failed")
+        site.backup(work / "second.db")
+        site.accounts.remove("gone")
+    (work / "second.db").replace(work / "site.db")
+    dryframe(work, "start-anew", "--reason", "no backup", *BY)
 
 
 def make(work):
@@ -91,10 +123,15 @@ def make(work):
     (work / "north.csv").write_text("time,a,b\n" + "".join(f"2024-03-04 08:0{n},{n * 20},{n * 15}\n" for n in range(8)))
     dryframe(work, "estimate", "north", work / "north.csv", *BY)
     dryframe(work, "retire", "oats", "--reason", "replaced", *BY)
+    dryframe(work, "shadow", "start", "oats", *BY)
+    dryframe(work, "shadow", "stop", "north", *BY)
     for plant, options in (("drum", ()), ("bed", ("--recurrent",))):
         lab = "--lab", work / plant / "lab.csv"
         dryframe(work, "train", plant, work / plant / "history.csv", *lab, *options, "--activate", *BY)
         dryframe(work, "estimate", plant, work / plant / "short.csv", *lab, *BY)
+    drum = work / "drum"
+    dryframe(work, "evaluate", "drum", drum / "history.csv", "--lab", drum / "lab.csv", *BY)
+    lost_twice(work)
     with Site(work, by="engineer") as site:
         swinging = ([50] * 30 + [140] * 10) * 3  # leaves the frame's range, so that archiving summarises advisories
         site.estimate("north", [block(swinging, [20] * 120, [20] * 120)])
@@ -117,4 +154,7 @@ if __name__ == "__main__":
         (folder / "as-written.json").write_text(json.dumps(make(Path(scratch))) + "\n")
         (folder / "journal.db.xz").write_bytes(lzma.compress(Path(scratch, "copy.db").read_bytes()))
         shutil.copy(Path(scratch, "site.yaml"), folder)
+        (folder / MEMORY).mkdir()
+        for name in ("mark", "changes"):
+            shutil.copyfile(Path(scratch, MEMORY, name), folder / MEMORY / name)
         shutil.copytree(Path(scratch, "archives"), folder / "archives", ignore=shutil.ignore_patterns(".lock"))

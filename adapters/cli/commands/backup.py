@@ -55,6 +55,8 @@ def restore(site: Site, file: Path, reason: str, as_json: bool) -> None:
         copy = site.restore(file, reason=reason, progress=advance)
     headline = f"The journal is restored from {file}. What was registered, activated or granted since is gone."
     print_result(copy, as_json, lambda _: _copy_lines(headline, copy))
+    if copy.another_journal:
+        click.echo(f"{file} is of another journal than this site had. If that is a slip, restore its own.", err=True)
     _warn(copy.faults, "All else is restored. `dryframe verify` will go on naming these.")
 
 
@@ -87,7 +89,7 @@ def archive(site: Site, before: datetime | None, reason: str, as_json: bool) -> 
         result = site.archive(before, reason=reason, progress=advance)
     print_result(result, as_json, _archiving_lines)
     if result.faults:
-        _warn(result.faults, "They were archived as they are, or stay in the database if they cannot be read.")
+        _warn(result.faults, "They were archived as they are, or else stay in the database.")
         sys.exit(FAILED)
 
 
@@ -125,7 +127,7 @@ def _archiving_lines(result: Archiving) -> Iterator[str]:
         yield _archive_table(result.sealed) + "\n"
     if result.moved:
         yield f"{result.moved:,} estimates have moved to {result.folder}. The next backup copies its files."
-    elif not result.recent:
+    elif not (result.recent or result.faults):
         yield "The database holds nothing more from before that time."
     if result.recent:
         yield f"{result.recent:,} are sealed, but stay in the database while their live run may need them."

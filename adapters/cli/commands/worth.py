@@ -106,8 +106,8 @@ def _lines(result: Worth) -> Iterator[str]:
             yield from table_lines(table)
     for table in wording.yearly_tables(result):
         yield from table_lines(table)
-    if missing := wording.missing_prices(result):
-        yield "\n" + textwrap.fill(missing, LINE_WIDTH)
+    if warnings := wording.price_warnings(result):
+        yield "\n" + textwrap.fill(warnings, LINE_WIDTH)
     yield "\nWhat this rests on"
     for sentence in wording.assumptions(result):
         yield textwrap.fill(sentence, LINE_WIDTH, initial_indent="- ", subsequent_indent="  ")

@@ -43,8 +43,8 @@ def compare_periods(
         Change(Range(size - usual * error, size, size + usual * error), abs(size) <= rare * error)
         for size, error in zip(sizes.tolist(), np.sqrt(variance).tolist(), strict=True)
     )
-    extra_product = None
-    if not wetter.could_be_chance and not (wetter.size.mid > 0 and too_wet.size.low > 0):
+    extra_product, may_be_wetter = None, now.too_wet is not None and too_wet.size.low <= 0
+    if not wetter.could_be_chance and (wetter.size.mid < 0 or may_be_wetter):
         shifts = np.array([wetter.size.low, wetter.size.mid, wetter.size.high])
         extra_product = Range(*specification.extra_product(specification.wetter * was.mean, shifts).tolist())
     return Commissioning(

@@ -14,7 +14,7 @@ from dryframe.ontology.refusal import Refused, choices
 USUAL_EFFICIENCY = Range(40.0, 60.0, 80.0)  # %, assumed where none is given
 # For each figure: its name in a refusal, its lowest and highest values, and its unit.
 _BOUNDS = {
-    "throughput": ("throughput", 1e-6, 1e4, "t/h"),
+    "throughput": ("throughput", 1e-6, 2000.0, "t/h"),  # more is a figure in kg/h
     "price": ("product's price", 0.0, 1e12, "a tonne"),
     "off_spec_cost": ("loss on product off specification", 0.0, 1e12, "a tonne"),
     "hours": ("running time", 1.0, 8784.0, "hours a year"),
@@ -60,9 +60,11 @@ def priced(worth: Worth, prices: Prices) -> Worth:
 
 def own_prices(prices: Prices, material: str) -> ProductPrices:
     """Give a product's figures: its own where it has any, else the common ones."""
-    own = next((own for name, own in prices.products.items() if material_key(name) == material_key(material)), None)
-    given = asdict(own or ProductPrices())
-    return ProductPrices(**{key: getattr(prices, key) if value is None else value for key, value in given.items()})
+    figures = {key: getattr(prices, key) for key in ProductPrices.__struct_fields__}
+    for name, own in prices.products.items():
+        if material_key(name) == material_key(material):  # its name may be spelt in several ways
+            figures |= {key: value for key, value in asdict(own).items() if value is not None}
+    return ProductPrices(**figures)
 
 
 def _yearly(product: ProductWorth, prices: Prices, extra: Range | None, avoided: Range | None) -> Yearly | None:

@@ -89,7 +89,7 @@ class Commissioning(msgspec.Struct, frozen=True, kw_only=True):
     spread: Change | None = None
     too_wet: Change | None = None
     off_spec: Change | None = None
-    extra_product: Range | None = None  # tonnes a tonne; None if it could be chance, or came with more wet product
+    extra_product: Range | None = None  # tonnes a tonne; None for chance, or water that may be past a limit
     avoided: Range | None = None  # the share no longer off specification; None if it could be chance
 
 

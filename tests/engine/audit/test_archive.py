@@ -92,7 +92,10 @@ def all_that_is_read(site):
         "estimates": estimates,
         "searches": [
             (list(site.estimates(**query)), site.extents(**query))
-            for query in ({"batch": "b2"}, {"quality": "bad"}, {"start": at(900), "end": at(4000)}, {"after": 70})
+            for query in (
+                *({"batch": "b2"}, {"quality": "bad"}, {"after": 70}),
+                *({"start": at(start), "end": at(end)} for start, end in ((900, 4000), (2000, 6000), (3500, 6000))),
+            )
         ],
         "traces": [site.trace(estimate.id) for estimate in estimates[::97]],
         "trend": (trend.points.packed().tobytes(), trend.reasons, trend.frames, trend.lab_values.tolist()),
@@ -145,6 +148,23 @@ def test_a_missing_archive_is_named_and_holds_up_only_what_needs_it(site):
     shutil.rmtree(path.parent)
     with served(site) as client:
         assert client.post({"time": at(9000).isoformat(), "signals": {"a": 20}}).json()["estimates"][0]["value"] == 12
+
+
+@pytest.mark.parametrize("lost", [0, 1], ids=["the second", "the third"])
+def test_an_archive_that_is_lost_before_its_records_have_moved_stops_no_archiving(site, monkeypatch, lost):
+    before = all_that_is_read(site)
+    with monkeypatch.context() as patch:
+        patch.setattr("dryframe.engine.audit.archive.REACH", 10**6)  # so the live runs' records are only sealed
+        site.archive(at(1500))
+        file = [archive.file for cut in (3000, 4500) for archive in site.archive(at(cut)).sealed][lost]
+    (path := site.store.folder / "archives" / file).rename(away := site.store.folder / file)
+    result = site.archive(CUT)
+    assert (result.moved + result.recent, [file in fault for fault in result.faults]) == (2 * 200, [True])
+    assert all_that_is_read(site) == before
+    assert [file in fault for fault in site.verify().faults] == [True]
+    away.rename(path)
+    assert site.archive(CUT).moved == 2 * 50
+    assert (all_that_is_read(site), site.verify().faults) == (before, [])
 
 
 @pytest.mark.parametrize(

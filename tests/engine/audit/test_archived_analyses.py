@@ -75,6 +75,15 @@ def test_verify_names_an_altered_summary(tmp_path):
             site.advisory_history()
 
 
+def test_a_report_names_a_summary_that_cannot_be_read(tmp_path):
+    with with_advisories(tmp_path) as site:
+        site.archive(at(265))
+        sql(site, "UPDATE events SET detail = replace(detail, 'critical', 'cqitical') WHERE detail LIKE '[%'")
+        with pytest.raises(Altered, match=r"advisory too-hot .* cannot be read"):
+            site.report("north", start=at(300), end=at(319))
+        assert not site.verify().ok
+
+
 def test_evaluate_and_adapt_give_the_same_across_archives_or_name_the_missing_one(tmp_path):
     history, lab = synthetic_plant()
     with make_site(tmp_path / "whole") as site:

@@ -200,6 +200,38 @@ def test_a_newer_backup_after_an_older_keeps_what_was_granted_anew(tmp_path):
         assert in_force("newer.db") == (["renewed"], ["back"], 1)
 
 
+def test_another_sites_backup_is_named_and_leaves_no_mark_on_the_right_one(tmp_path):
+    folder = tmp_path / "own"
+    for name in ("other", "own"):
+        with make_site(tmp_path / name, frame_data("f")) as site:
+            site.create_token("plc", "ppcs")
+            if name == "other":
+                site.revoke_token("plc")
+                site.retire("f")
+                site.create_token("later", "ppcs")
+            site.accounts.add("admin", ["engineer"], None)
+            site.accounts.set_password("admin", f"the {name} password")
+            if name == "own":
+                for _ in range(3):
+                    replayed(site, SAMPLES)
+            site.backup(tmp_path / f"{name}.db")
+    assert "another journal" in dryframe(folder, "restore", tmp_path / "other.db").err
+    with Site(folder) as site:
+        assert site.accounts.log_in("admin", "the other password")
+    assert dryframe(folder, "restore", tmp_path / "own.db", "--json").json()["revoked"] == []
+    assert dryframe(folder, "restore", tmp_path / "own.db").err == ""
+    with Site(folder) as site:
+        assert [token.name for token in site.tokens() if not token.revoked] == ["plc"]
+        assert site.accounts.log_in("admin", "the own password")
+        assert replayed(site, SAMPLES)[0].value == 10
+
+
+def test_a_backup_is_not_said_to_move_into_the_journal_that_it_came_from(tmp_path):
+    backed_up(tmp_path)
+    assert "nothing to move" in dryframe(tmp_path, "move", tmp_path / "backup.db", status=2).err
+    assert (tmp_path / "backup.db").exists()
+
+
 _KILLED_AFTER = """
 import os, sys
 from dryframe.adapters.cli import main

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from dryframe.adapters.reports.worth_wording import headline
+from dryframe.adapters.reports.worth_wording import ProductWords, assumptions, headline, price_warnings
 from dryframe.adapters.typed_numbers import parse_amount
 from dryframe.engine.analysis.worth.money import priced
 from dryframe.engine.runs import recording
@@ -17,7 +17,7 @@ from dryframe.engine.training.interface import FitResult
 from dryframe.kb.entries import Lab, LabResult, Samples
 from dryframe.ontology.refusal import Refused
 from tests.engine.analysis.worth.worth_plant import LIMIT, SAMPLES_A_RESULT, exact_frame, history, plant, write_files
-from tests.support.plant import SECOND, START, dryframe
+from tests.support.plant import SECOND, START, block, dryframe
 
 HOUR = 3600 * SECOND
 
@@ -90,6 +90,27 @@ def test_each_product_has_its_own_limits_and_share(tmp_path):
     assert worth.yearly.off_spec.mid == pytest.approx(6000 * wheat.potential.avoided.mid)
 
 
+@pytest.mark.parametrize(
+    ("measure", "of_wet_percent"),
+    [
+        ({"unit": "percent", "basis": "dry_matter"}, lambda wet: 100 - wet),
+        ({"unit": "kg/kg", "basis": "dry"}, lambda wet: wet / (100 - wet)),
+    ],
+    ids=["dry matter", "dry basis"],
+)
+def test_a_year_is_worth_the_same_on_any_basis(tmp_path, measure, of_wet_percent):
+    (samples, lab), found = history(), []
+    converted = [replace(result, value=of_wet_percent(result.value)) for result in lab]
+    for name, results, site_keys in (("wet", lab, {}), ("other", converted, {"outputs": {"moisture": measure}})):
+        with plant(tmp_path / name, exact_frame(), **site_keys) as site:
+            prices = {"throughput": 5, "hours": 8000}
+            found.append(site.worth("north", samples, results, response_minutes=10, prices=prices))
+    wet, other = found
+    assert other.products[0].wet_limit == pytest.approx(of_wet_percent(11.6))
+    assert other.products[0].today.too_wet == pytest.approx(np.mean([result.value > 11.6 for result in lab]), abs=0.004)
+    assert other.yearly.product.mid == pytest.approx(wet.yearly.product.mid, rel=0.05)
+
+
 def test_batches_count_by_their_discharge(tmp_path):
     samples, lab = history(120, spans=[(row, None, f"B{row}") for row in range(0, 1440, SAMPLES_A_RESULT)])
     intake = [LabResult("moisture", time, time + 1, 25.0) for time in samples.time[::SAMPLES_A_RESULT].tolist()]
@@ -103,6 +124,62 @@ def test_batches_count_by_their_discharge(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("with_intake", [False, True])
+def test_an_estimate_must_beat_the_last_batchs_discharge_whatever_else_was_sampled(tmp_path, with_intake):
+    rng, rows = np.random.default_rng(0), np.arange(300 * SAMPLES_A_RESULT)
+    ends = 10 + np.sin(np.arange(300) / 3)  # each batch is within 0.24 of the last, and the estimate within 0.4
+    a = np.repeat(50 + 10 * (ends - 10 + rng.normal(0, 0.4, 300)), SAMPLES_A_RESULT) + rng.normal(0, 0.1, len(rows))
+    spans = [(row, None, f"B{row}") for row in rows[::SAMPLES_A_RESULT].tolist()]
+    samples = block(a, *rng.normal(50, 5, (2, len(rows))), seconds=300 * rows, spans=spans)
+    firsts, lasts = samples.time.reshape(300, -1)[:, [0, -1]].T.tolist()
+    lab = [LabResult("moisture", time, time + 1, value) for time, value in zip(lasts, ends.tolist(), strict=True)]
+    intake = [LabResult("moisture", time, time + 1, 25.0) for time in firsts if with_intake]
+    with plant(tmp_path, exact_frame(), type="RecirculatingBatchDryer") as site:
+        (product,) = site.worth("north", samples, intake + lab).products
+    assert product.claim == "no_better"
+    assert product.error.lab_alone == pytest.approx(np.sqrt(np.mean(np.diff(ends) ** 2)), abs=0.01)
+
+
+def test_batch_names_on_a_dryer_that_may_be_continuous_are_pointed_out(tmp_path):
+    samples, lab = history(40, spans=[(row, None, f"B{row}") for row in range(0, 480, SAMPLES_A_RESULT)])
+    with plant(tmp_path, exact_frame()) as site:
+        assert "those names are lots" in site.worth("north", samples, lab).notes[0]
+
+
+def test_running_time_is_that_of_the_readings_and_not_their_count(tmp_path):
+    """Oats are read every 5 minutes for 20 hours. After a day's gap, wheat is read every minute for 10 hours."""
+    seconds = [*range(0, 20 * 3600, 300), *range(44 * 3600, 54 * 3600, 60)]
+    samples = block(*np.random.default_rng(0).normal(50, 5, (3, 840)), seconds=seconds, spans=[(0,), (240, "Wheat")])
+    with plant(tmp_path, exact_frame()) as site:
+        worth = site.worth("north", samples, history(10)[1])
+    assert worth.running_hours == pytest.approx(30, abs=0.1)
+    assert {product.material: round(3 * product.running_share, 1) for product in worth.products} == {
+        "Oats": 2,
+        "Wheat": 1,
+    }
+
+
+def test_prices_that_look_like_another_unit_are_questioned(tmp_path):
+    with plant(tmp_path, exact_frame()) as site:
+        prices = {"throughput": 5, "hours": 8000, "price": 220, "energy_price": 0.05, "currency": "EUR"}
+        worth = site.worth("north", *history(), response_minutes=10, prices=prices)
+    assert price_warnings(worth) == ""
+    for wrong in ({"energy_price": 5.0}, {"energy_price": 50.0}, {"price": 0.22}):  # cents, a MWh, a kilogram
+        assert "of a kWh, and the product's of a tonne" in price_warnings(priced(worth, replace(worth.prices, **wrong)))
+    unpaid = priced(worth, replace(worth.prices, price=0.0))
+    assert (price_warnings(unpaid), "paid for as product" in " ".join(assumptions(unpaid))) == ("", False)
+
+
+def test_wetter_product_without_a_wet_limit_is_not_priced_as_a_gain(tmp_path):
+    before, after = history(100), history(100, seed=1, mean=13, first=100)
+    prices = {"throughput": 5, "hours": 8000, "price": 200}
+    with plant(tmp_path, exact_frame(), limits={"Wheat": LIMIT}) as site:
+        data = [before[0], after[0]], before[1] + after[1]
+        worth = site.worth("north", *data, commissioned=moment(START + 100 * HOUR, "UTC"), prices=prices)
+    assert (worth.products[0].commissioning.wetter.could_be_chance, worth.realised) == (False, None)
+    assert "No limit says how wet" in ProductWords(worth, worth.products[0]).commissioning().note
+
+
 def test_a_history_before_commissioning_is_compared_with_the_live_run(tmp_path):
     before, after = history(200), history(200, seed=1, mean=10.8, spread=0.4, first=240)
     date, prices = moment(START + 220 * HOUR, "UTC"), {"throughput": 5, "hours": 8000}
@@ -112,6 +189,8 @@ def test_a_history_before_commissioning_is_compared_with_the_live_run(tmp_path):
         late = site.worth("north", start=date + timedelta(hours=120), response_minutes=10)
         with pytest.raises(Refused, match="must lie within the period"):
             site.worth("north", start=date, commissioned=date - timedelta(1))
+        with pytest.raises(Refused, match="has batch names"):
+            site.worth("north", *history(200, spans=[(0, None, "B1")]), commissioned=date)
     change = worth.products[0].commissioning
     was, now = (np.mean([result.value for result in lab]) for _, lab in (before, after))
     assert (worth.estimates, worth.source) == ("journal", "given data and the live journal")
@@ -141,6 +220,18 @@ def test_lab_results_from_before_the_readings_count_for_the_comparison(tmp_path)
     change = worth.products[0].commissioning
     assert (change.before.results, change.after.results, change.wetter.could_be_chance) == (90, 100, True)
     assert (worth.products[0].claim, worth.realised) == ("no_response_time", None)
+
+
+def test_lab_results_from_before_the_readings_lose_what_a_historian_filled_in(tmp_path):
+    (samples, lab), older = history(100, seed=1, first=100), history(90)[1]
+    times = np.arange(older[0].time, older[-1].time + 1, 600 * SECOND)
+    values = np.interp(times, [result.time for result in older], [result.value for result in older])
+    filled = [LabResult("moisture", time, time + 1, value) for time, value in zip(times.tolist(), values, strict=True)]
+    with plant(tmp_path, exact_frame()) as site:
+        worth = site.worth("north", samples, filled + lab, commissioned=moment(START + 95 * HOUR, "UTC"))
+    before = worth.products[0].commissioning.before
+    assert before.results == pytest.approx(90, abs=3)
+    assert before.spread == pytest.approx(np.std([result.value for result in older]), rel=0.03)
 
 
 def test_a_lab_tag_that_a_historian_held_counts_once(tmp_path):

@@ -178,7 +178,7 @@ def test_a_year_by_hand():
     worth = worth_of(
         gaining("Oats", 0.75, Range(0.002, 0.004, 0.006)), gaining("Peas", 0.25, None, Range(0.1, 0.2, 0.3))
     )
-    own = {"peas": ProductPrices(throughput=2.0, off_spec_cost=30.0)}
+    own = {"peas": ProductPrices(throughput=2.0), "Peas": ProductPrices(off_spec_cost=30.0)}
     prices = Prices(throughput=10.0, hours=8000.0, price=200.0, energy_price=0.05, efficiency=50.0, products=own)
     yearly = priced(worth, prices).yearly
     assert yearly.product == Range(120, 240, 360)  # of 60,000 t of oats
@@ -191,7 +191,15 @@ def test_a_year_by_hand():
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"hours": 9000.0}, {"efficiency": 0.6}, {"price": -1.0}, {"throughput": 0.0}, {"hours": float("nan")}]
+    "wrong",
+    [
+        {"hours": 9000.0},
+        {"efficiency": 0.6},
+        {"price": -1.0},
+        {"throughput": 0.0},
+        {"throughput": 4700.0},  # in kg/h
+        {"hours": float("nan")},
+    ],
 )
 def test_figures_that_cannot_be_right_are_refused(wrong):
     with pytest.raises(Refused, match="cannot be"):
