@@ -12,8 +12,9 @@ import msgspec
 import numpy as np
 
 from dryframe.adapters.console.engineer import left_out, uploads
+from dryframe.adapters.console.engineer.option_words import refusals_reworded
 from dryframe.adapters.console.engineer.tasks import FileSummary, Progress, read_files
-from dryframe.adapters.console.engineer.uploads import DataFileSet, refusals_reworded
+from dryframe.adapters.console.engineer.uploads import DataFileSet
 from dryframe.adapters.reports.survey_charts import SurveyCharts, survey_charts
 from dryframe.engine import Site
 from dryframe.engine.runs.read_back import invalid_periods

@@ -11,7 +11,8 @@ import numpy as np
 from markupsafe import Markup
 
 from dryframe.adapters.console.engineer import left_out
-from dryframe.adapters.console.engineer.uploads import DataFileSet, in_use, refusals_reworded, reworded
+from dryframe.adapters.console.engineer.option_words import refusals_reworded, reworded
+from dryframe.adapters.console.engineer.uploads import DataFileSet, in_use
 from dryframe.adapters.reports.evaluation_charts import charts_by_output, residuals_chart
 from dryframe.adapters.reports.page import DrawnTraining, draw_training
 from dryframe.engine import Site

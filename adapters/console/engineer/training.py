@@ -7,6 +7,7 @@ from starlette.datastructures import FormData
 from starlette.responses import Response
 
 from dryframe.adapters.console.engineer import kept_history, tasks, uploads
+from dryframe.adapters.console.engineer.option_words import QUESTIONS
 from dryframe.adapters.console.engineer.page_state import selected_dryer
 from dryframe.adapters.console.engineer.uploads import DataFileSet
 from dryframe.adapters.console.forms import period_fields, text_field, text_fields
@@ -37,10 +38,9 @@ async def training(context: Context, dryer: str = "") -> Response:
         latest=await context.in_thread(latest_report, folder, dryer),
         running={job.title: job for job in context.console.jobs.running(context.by)},
         releases=await context.in_worker(Site.releases, dryer),
-        options=OPTIONS,
+        questions=QUESTIONS,
         option_texts=uploads.option_texts(files.options if files else Options()),
         largest=uploads.MAX_UPLOAD_BYTES,
-        label=uploads.label,
         words=training_words,
         stamp=None,
     )

@@ -18,9 +18,10 @@ import msgspec
 from filelock import FileLock, Timeout
 from starlette.datastructures import FormData, UploadFile
 
+from dryframe.adapters.console.engineer.option_words import QUESTIONS, refusals_reworded
 from dryframe.adapters.files import HistoryFile, LabFile, Options, read_history, read_lab
 from dryframe.adapters.files.file_names import not_a_device
-from dryframe.adapters.files.options import OPTIONS, options_of
+from dryframe.adapters.files.options import OPTIONS, named_options
 from dryframe.adapters.files.whole_file import whole_file
 from dryframe.kb.plan.stored import Plan
 from dryframe.kb.private_files import create_private
@@ -30,7 +31,6 @@ from dryframe.ontology.refusal import Refused
 MAX_UPLOAD_BYTES = 2**30  # of one form's files together
 _MAX_NAME_LENGTH = 60  # characters, which any file system takes
 _MANIFEST = "kept.json"
-_FLAG = re.compile(f"--({'|'.join((*OPTIONS, 'output', 'without')).replace('_', '-')})\\b")
 
 
 class DataFileSet(NamedTuple):
@@ -155,9 +155,9 @@ def reader_options(fields: dict[str, str]) -> Options:
         parts = tuple(part.strip() for part in fields[name].split(";") if part.strip())
         given[name] = parts if details.get("multiple") else fields[name] or None
         if fields[name] and fields[name] not in (known := getattr(details.get("type"), "choices", [fields[name]])):
-            raise Refused(f"{label(name)} must be one of {', '.join(known)}.")
+            raise Refused(f"“{QUESTIONS[name].label}” must be one of {', '.join(known)}.")
     with refusals_reworded():
-        return options_of(given)
+        return named_options(given)
 
 
 def option_texts(options: Options) -> dict[str, str]:
@@ -170,25 +170,6 @@ def option_texts(options: Options) -> dict[str, str]:
         else:
             texts[name] = "" if value is None else duration(value) if name == "hold" else str(value)
     return texts
-
-
-def label(option: str) -> str:
-    """Return the label of an option's field."""
-    return "Signals" if option == "without" else re.sub("[_-]", " ", option).capitalize()
-
-
-def reworded(sentence: str) -> str:
-    """Replace the command-line options that a message names by the labels of their fields."""
-    return _FLAG.sub(lambda match: f"“{label(match[1])}”", sentence)
-
-
-@contextmanager
-def refusals_reworded() -> Iterator[None]:
-    """Reword each refusal that is raised in the block."""
-    try:
-        yield
-    except Refused as refusal:
-        raise Refused(reworded(str(refusal))) from None
 
 
 def _file_set(home: Path, manifest: _Manifest) -> DataFileSet:

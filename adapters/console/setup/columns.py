@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from starlette.datastructures import FormData
 from starlette.responses import Response
 
+from dryframe.adapters.console.engineer.option_words import QUESTIONS, refusals_reworded
 from dryframe.adapters.console.forms import text_field, text_fields
 from dryframe.adapters.console.rendering import url
 from dryframe.adapters.console.routing import Context, RequestContext, page
 from dryframe.adapters.console.setup import tasks
-from dryframe.adapters.console.setup.progress import Answers, Setup
-from dryframe.adapters.console.setup.questions import QUESTIONS, Problem, labelled
+from dryframe.adapters.console.setup.progress import SHARED_OPTIONS, Answers, Setup
+from dryframe.adapters.console.setup.questions import Problem
 from dryframe.adapters.console.setup.start import open_setup
 from dryframe.adapters.console.setup.steps import name_from, setups
 from dryframe.adapters.files.drafting.corrections import ColumnCorrection, Corrections, VariableRole
@@ -24,15 +25,16 @@ from dryframe.adapters.files.drafting.new_dryer import may_rewrite
 from dryframe.adapters.files.drafting.new_site import computer_zone
 from dryframe.adapters.files.drafting.review import Review, ReviewedColumn
 from dryframe.adapters.files.drafting.site_editing import SiteText
-from dryframe.adapters.files.options import OPTIONS, named_options
+from dryframe.adapters.files.options import OPTIONS
 from dryframe.adapters.http.access import ENGINEER
 from dryframe.kb.schema.forms import checked
 from dryframe.kb.schema.site import RESERVED
 from dryframe.ontology.refusal import Refused
 
+_LAB = "lab:"  # before the name of an option's field, if it is for the lab files alone
 VARIABLE_ROLES = {
     "sensor": "Sensor reading",
-    "output": "Lab result to estimate",
+    "output": "Result to estimate",
     "lab_signal": "Lab result of the feed",
     "unused": "Not used",
 }
@@ -58,6 +60,8 @@ async def columns_page(context: Context, key: str) -> Response:
         "setup/columns.html",
         setup=setup,
         questions=QUESTIONS,
+        options=setup.answers.options | {_LAB + name: value for name, value in setup.answers.lab_options.items()},
+        asked=_asked_fields(setup.problem) if setup.problem else [],
         variable_roles=VARIABLE_ROLES,
         column_roles=COLUMN_ROLES,
         units=await context.in_thread(_units_by_dimension),
@@ -72,11 +76,11 @@ async def columns_page(context: Context, key: str) -> Response:
 async def correct(context: Context, key: str) -> Response:
     """Read the files with the form's corrections, and show the outcome or go on to the next step."""
     stored, form = await open_setup(context, key), await context.form()
-    if (stamp := text_field(form, "stamp")) != stored.answers.stamp:
-        raise Refused("This set-up has been changed on another page meanwhile: reload this one.")
+    stored.check_unchanged(stamp := text_field(form, "stamp"))
     setup, then = copy.deepcopy(stored), text_field(form, "then")
     if then == "forget":
-        setup.answers.options, setup.answers.corrections = {}, Corrections(running=setup.answers.corrections.running)
+        setup.answers.options, setup.answers.lab_options = {}, {}
+        setup.answers.corrections = Corrections(running=setup.answers.corrections.running)
     else:
         _take_options(setup.answers, form)
         _take_columns(setup.answers, setup.review.columns if setup.review else [], form)
@@ -117,25 +121,29 @@ def start_reading(
     return context.start_job(title, job, setup, then=then)
 
 
+def _asked_fields(problem: Problem) -> list[str]:
+    return [_LAB + name if problem.of_lab and name not in SHARED_OPTIONS else name for name in problem.asked]
+
+
 def _take_options(answers: Answers, form: FormData) -> None:
     """Take the time zone, and those of the reader's options that the form has fields for."""
-    for name in QUESTIONS.keys() & set(text_fields(form, "shown")):
-        texts = text_fields(form, name)
-        parts = [part.strip() for text in texts for part in text.split(";") if part.strip()]
-        if texts:
-            answers.options[name] = parts if OPTIONS[name].get("multiple") else texts[0]
-        else:
-            answers.options.pop(name, None)
+    shown = text_fields(form, "shown")
+    for prefix, options in (("", answers.options), (_LAB, answers.lab_options)):
+        for name in (name for name in QUESTIONS if prefix + name in shown):
+            texts = text_fields(form, prefix + name)  # one that is typed comes after those that are offered
+            parts = [part.strip() for text in texts for part in text.split(";") if part.strip()]
+            if texts:
+                options[name] = parts if OPTIONS[name].get("multiple") else texts[-1]
+            else:
+                options.pop(name, None)
     if (title := text_field(form, "role_of")) and (role := text_field(form, "role")):
         _set_reader_role(answers, title, role)
     if (zone := text_field(form, "timezone")) and zone != (answers.timezone or computer_zone()):
         if zone not in _zones():
             raise Refused(f"The time zone {zone[:60]} is unknown: choose one from the list.")
         answers.timezone = zone
-    try:
-        named_options(answers.options)
-    except Refused as refusal:
-        raise Refused(labelled(str(refusal))) from None
+    with refusals_reworded():
+        answers.reader_options()
 
 
 def _take_columns(answers: Answers, columns: list[ReviewedColumn], form: FormData) -> None:

@@ -36,8 +36,9 @@ async def dryer_page(context: Context, key: str) -> Response:
 async def save(context: Context, key: str) -> Response:
     """Draft the dryer with all the answers, and put it into the site."""
     stored, form = await open_setup(context, key), await context.form()
-    if stored.review is None or (stamp := text_field(form, "stamp")) != stored.answers.stamp:
-        raise Refused("This set-up has been changed on another page meanwhile: reload this one.")
+    stored.check_unchanged(stamp := text_field(form, "stamp"))
+    if stored.review is None:
+        return context.redirect(url(f"/setup/drafts/{key}/columns"))
     setup = copy.deepcopy(stored)
     _take_classes(setup.answers, stored.review, form, await context.in_worker(tasks.classes))
     if (running := _running(stored.review, form)) != (stored.review.running or RunningCondition()):

@@ -9,17 +9,19 @@ from urllib.parse import quote
 
 from starlette.responses import Response
 
+from dryframe.adapters.console.engineer.tasks import training_result
 from dryframe.adapters.console.forms import text_field
 from dryframe.adapters.console.rendering import url
 from dryframe.adapters.console.routing import Context, RequestContext, page
 from dryframe.adapters.console.setup import tasks
-from dryframe.adapters.console.setup.steps import number_field, seen_materials, setups
+from dryframe.adapters.console.setup.steps import number_field, seen_materials, seen_ranges, setups
 from dryframe.adapters.http.access import ENGINEER
 from dryframe.engine import Site
 from dryframe.engine.inference.rules.stage import STALE_PERIODS
 from dryframe.engine.knowledge.tokens import Token, is_taken
 from dryframe.engine.live.samples import Sample
 from dryframe.engine.times import moment
+from dryframe.engine.training.kept_reports import latest_report
 from dryframe.kb.journal.leases import RENEWAL
 from dryframe.kb.plan.stored import Plan
 from dryframe.ontology.refusal import Refused
@@ -38,14 +40,16 @@ async def live_page(context: Context, dryer: str, release: str = "") -> Response
     plan = context.live.plan(dryer)
     if not plan.frames:
         candidate = await context.in_worker(tasks.candidate, dryer, release)
-        return context.render("setup/go_live_page.html", plan=plan, candidate=candidate)
-    setup = await context.in_thread(setups(context).of_dryer, dryer)
+        made = await context.in_worker(training_result, "", candidate.release) if candidate else None
+        latest = await context.in_thread(latest_report, context.site.store.folder, dryer)
+        failed = latest is not None and not latest.report.frames
+        return context.render("setup/go_live_page.html", plan=plan, candidate=candidate, made=made, last_failed=failed)
     materials = await context.in_thread(seen_materials, context, plan)
     return context.render(
         "setup/readings.html",
         **_arrival(context, plan),
         **_request(context, plan, materials),
-        seen={column.name: column.seen for column in setup.review.columns} if setup and setup.review else {},
+        seen=await context.in_thread(seen_ranges, context, dryer),
         tokens=await context.in_thread(_sending_tokens, context.site),
     )
 

@@ -1,5 +1,6 @@
 """The page on which an engineer states a dryer's product limits, during its set-up or at any time later."""
 
+import re
 from typing import NamedTuple
 
 from starlette.datastructures import FormData
@@ -8,7 +9,7 @@ from starlette.responses import Response
 from dryframe.adapters.console.forms import text_field
 from dryframe.adapters.console.rendering import url
 from dryframe.adapters.console.routing import Context, RequestContext, page
-from dryframe.adapters.console.setup.steps import number_field, seen_materials, setups, spaced, under_way
+from dryframe.adapters.console.setup.steps import number_field, seen_materials, seen_ranges, spaced, under_way
 from dryframe.adapters.files.drafting.product_limits import limits_stamp, set_limits
 from dryframe.adapters.http.access import ENGINEER
 from dryframe.kb.plan.stored import LimitPlan, Plan, VariablePlan
@@ -16,6 +17,7 @@ from dryframe.kb.schema.limits import MOISTURE, TEMPERATURE, StatedLimit, Stated
 from dryframe.ontology.refusal import Refused
 
 ENDS = {"min": "Lowest", "target": "Target", "max": "Highest"}
+_FAR = 2  # the factor by which a moisture's target or wet limit may lie beyond all that the files show
 
 
 class LimitRow(NamedTuple):
@@ -33,10 +35,16 @@ async def limits_page(context: Context, dryer: str) -> Response:
     """Show the dryer's limits for each material."""
     plan = context.live.plan(dryer)
     stated, tables = await context.in_thread(_tables, context, plan)
-    setup = await context.in_thread(setups(context).of_dryer, dryer)
-    seen = {column.name: column.seen for column in setup.review.columns} if setup and setup.review else {}
-    stamp = limits_stamp(stated)
-    return context.render("setup/limits.html", plan=plan, tables=tables, ends=ENDS, stamp=stamp, seen=seen)
+    seen = await context.in_thread(seen_ranges, context, dryer)
+    return context.render(
+        "setup/limits.html",
+        plan=plan,
+        tables=tables,
+        ends=ENDS,
+        stamp=limits_stamp(stated),
+        seen=seen,
+        doubtful=_doubtful(tables, seen),
+    )
 
 
 @page("POST /setup/dryers/{dryer}/limits", ENGINEER)
@@ -50,8 +58,14 @@ async def change_limits(context: Context, dryer: str) -> Response:
         for row in rows
         if f"min:{row.material}:{row.key}" in form
     }
-    changed = await context.in_worker(set_limits, dryer, changes, text_field(form, "stamp"))
+    try:
+        changed = await context.in_worker(set_limits, dryer, changes, text_field(form, "stamp"))
+    except Refused as refusal:
+        raise Refused(_in_the_forms_words(str(refusal))) from None
     await context.live.refresh()
+    _, tables = await context.in_thread(_tables, context, context.live.plan(dryer))
+    if changed and _doubtful(tables, await context.in_thread(seen_ranges, context, dryer)):
+        return context.redirect(message="The limits are saved, but check them: they are far from what the files show.")
     if await context.in_thread(under_way, context, dryer):
         return context.redirect(url("/training", dryer=dryer), "The limits are saved." if changed else "")
     return context.redirect(message="The limits hold from the next readings." if changed else "Nothing was changed.")
@@ -79,6 +93,29 @@ def _tables(context: RequestContext, plan: Plan) -> tuple[StatedLimits, list[tup
 
     materials = [material for material in dict.fromkeys([*usual, *sorted(others)]) if material in by_name]
     return stated, [(variable, [row(name, variable, keys) for name in materials]) for variable, keys in subjects]
+
+
+def _doubtful(tables: list[tuple[VariablePlan, list[LimitRow]]], seen: dict[str, tuple[float, float]]) -> set[str]:
+    """Name the variables with a limit of the dryer's own that suggests a mistaken unit or basis."""
+
+    def is_far(limit: LimitPlan, variable: VariablePlan) -> bool:
+        low, high = seen[variable.name]
+        never_met = (limit.min is not None and limit.min > high) or (limit.max is not None and limit.max < low)
+        wettest = limit.min if variable.basis == "dry_matter" else limit.max
+        ends = [end for end in (limit.target, wettest) if end is not None and variable.basis]
+        return never_met or any(not low / _FAR <= end <= high * _FAR for end in ends)
+
+    return {
+        variable.name
+        for variable, rows in tables
+        if variable.name in seen and any(row.own and is_far(row.in_force, variable) for row in rows)
+    }
+
+
+def _in_the_forms_words(refusal: str) -> str:
+    """Reword what the site says of limits as they stand in its file."""
+    refusal = re.sub(r"site\.yaml: at \S*limits\S*, (.)", lambda start: start[1].upper(), refusal)
+    return re.sub(r"\b(min|max)(?= [-\d])", lambda end: ENDS[end[0]].lower(), refusal)
 
 
 def _limit(form: FormData, row: LimitRow, variable: VariablePlan) -> StatedLimit | None:

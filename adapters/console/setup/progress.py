@@ -22,11 +22,13 @@ from dryframe.adapters.files.drafting.file_kinds import FileKind
 from dryframe.adapters.files.drafting.new_dryer import AddedDraft
 from dryframe.adapters.files.drafting.review import Review
 from dryframe.adapters.files.drafting.site_text import StatedFacts
-from dryframe.adapters.files.options import named_options
+from dryframe.adapters.files.options import Options, named_options
 from dryframe.adapters.files.whole_file import whole_file
 from dryframe.kb.schema.forms import digest
 from dryframe.ontology.refusal import Refused
 
+MOST_FILES = 100
+SHARED_OPTIONS = ("role", "elapsed_from")  # which hold for the history and the lab files alike
 _RECORD = "setup.json"
 
 
@@ -45,6 +47,7 @@ class Answers(msgspec.Struct):
     name: str = ""
     files: list[SetupFile] = []
     options: dict[str, str | list[str]] = {}  # the reader's, as `named_options` takes them
+    lab_options: dict[str, str | list[str]] = {}  # in their place for the lab files, if `lab_is_apart`
     corrections: Corrections = Corrections()
     timezone: str | None = None
     type: str | None = None
@@ -55,6 +58,16 @@ class Answers(msgspec.Struct):
     def stamp(self) -> str:
         """A checksum, by which a form or a job learns that they have changed meanwhile."""
         return digest(msgspec.json.encode(self).decode())[:16]
+
+    @property
+    def lab_is_apart(self) -> bool:
+        """Whether the lab results are in files of their own, which may have another clock and notation."""
+        return {file.kind for file in self.files} == {"history", "lab"}
+
+    def reader_options(self) -> tuple[Options, Options | None]:
+        """Return the options for the history and, if they are apart, for the lab files."""
+        shared = {name: value for name, value in self.options.items() if name in SHARED_OPTIONS}
+        return named_options(self.options), named_options(self.lab_options | shared) if self.lab_is_apart else None
 
     def facts(self) -> StatedFacts:
         """Return what `draft_site` is told of the dryer."""
@@ -77,6 +90,12 @@ class Setup(msgspec.Struct):
     problem: Problem | None = None
     added: AddedDraft | None = None  # once the dryer is in `site.yaml`
     added_stamp: str = ""  # of the answers from which it was drafted
+    added_time: int = 0  # µs since 1970 UTC; frames from before it were trained under other answers
+
+    def check_unchanged(self, stamp: str) -> None:
+        """Refuse a form or a job that began under other answers."""
+        if stamp != self.answers.stamp:
+            raise Refused("This set-up has been changed on another page meanwhile: reload this one.")
 
 
 class Setups:
@@ -110,8 +129,8 @@ class Setups:
                 path.mkdir(0o700, exist_ok=True)
             with FileLock(self._root / "lock"):
                 setup = self.find(key) or Setup(key, by)
-                if stamp is not None and stamp != setup.answers.stamp:
-                    raise Refused("This set-up has been changed on another page meanwhile: reload this one.")
+                if stamp is not None:
+                    setup.check_unchanged(stamp)
                 (folder / "files").mkdir(parents=True, exist_ok=True)
                 yield setup
                 with whole_file(folder / _RECORD) as file:
@@ -120,27 +139,37 @@ class Setups:
         except OSError as error:
             raise Refused(f"The server cannot keep the set-up: {error.strerror}.") from None
 
-    def add_file(self, setup: Setup, source: Path) -> None:
-        """Move a file into a set-up that is being changed, unless that has the same content already."""
+    def add_file(self, setup: Setup, source: Path) -> bool:
+        """Move a file into a set-up that is being changed. Returns False if that has the same content already."""
         if any(cmp(source, self.path(setup, file), shallow=False) for file in setup.answers.files):
-            return
+            return False
         taken = {file.name.casefold() for file in setup.answers.files}
         names = (source.name if number == 1 else f"{source.stem} ({number}){source.suffix}" for number in count(1))
         file = SetupFile(next(name for name in names if name.casefold() not in taken), source.stat().st_size)
         shutil.move(source, self.path(setup, file))
         setup.answers.files.append(file)
+        return True
 
     def path(self, setup: Setup, file: SetupFile) -> Path:
         """Return where a set-up's file is."""
         return self._folder(setup.key) / "files" / file.name
 
     def file_set(self, setup: Setup) -> DataFileSet:
-        """Return a set-up's history and lab files, with the options for reading them."""
+        """Return a set-up's history and lab files, with the options that hold for both.
+
+        Once the dryer is saved, its layouts in `site.yaml` give the others.
+        """
+        answers = setup.answers
         history, lab = (
             [self.path(setup, file) for file in setup.answers.files if file.kind in (kind, "both")]
             for kind in ("history", "lab")
         )
-        return DataFileSet(history, lab, named_options(setup.answers.options))
+        common = {
+            name: value
+            for name, value in answers.options.items()
+            if not answers.lab_is_apart or name in SHARED_OPTIONS or answers.lab_options.get(name) == value
+        }
+        return DataFileSet(history, lab, named_options(common))
 
     def finish(self, key: str, by: str) -> None:
         """Delete the files of a set-up whose dryer is in service. What they showed is kept, as hints in its forms."""

@@ -10,16 +10,15 @@ from dryframe.adapters.console.forms import text_field
 from dryframe.adapters.console.rendering import url
 from dryframe.adapters.console.routing import Context, RequestContext, page
 from dryframe.adapters.console.setup import tasks
-from dryframe.adapters.console.setup.progress import Setup
-from dryframe.adapters.console.setup.steps import is_finished, name_from, setups, steps_of
+from dryframe.adapters.console.setup.progress import MOST_FILES, Setup
+from dryframe.adapters.console.setup.steps import is_finished, name_from, next_step, setups
 from dryframe.adapters.files import Options
 from dryframe.adapters.files.drafting.file_kinds import FileKind
 from dryframe.adapters.files.drafting.new_dryer import refuse_taken
 from dryframe.adapters.files.drafting.site_editing import SiteText
+from dryframe.adapters.files.notes import listed
 from dryframe.adapters.http.access import ENGINEER
 from dryframe.ontology.refusal import Refused
-
-_MOST_FILES = 100
 
 
 @page("GET /setup", ENGINEER, nav=(90, "Set-up"))
@@ -32,7 +31,7 @@ async def index(context: Context) -> Response:
             await context.in_thread(setups(context).finish, setup.key, context.by)
     if not (unfinished or context.live.dryers):
         return await new(context)
-    reached = [(setup, [step for step in steps_of(context, setup)[:5] if step.address][-1]) for setup in unfinished]
+    reached = [(setup, await context.in_thread(next_step, context, setup)) for setup in unfinished]
     apart = {setup.added.dryer for setup in unfinished if setup.added}
     plans = [context.live.plan(dryer) for dryer in context.live.dryers if dryer not in apart]
     return context.render("setup/index.html", unfinished=reached, plans=plans)
@@ -73,14 +72,14 @@ async def upload(context: Context, key: str) -> Response:
         raise Refused("Choose at least one file.")
     if empty := [file.filename for file in chosen if not file.size]:
         raise Refused(f"{empty[0]} is empty, or is a folder: drop the files themselves.")
-    if len(chosen) + len(setup.answers.files) > _MOST_FILES:
-        raise Refused(f"A set-up takes up to {_MOST_FILES} files: put more of them in a zip archive.")
+    if len(chosen) + len(setup.answers.files) > MOST_FILES:
+        raise Refused(f"A set-up takes up to {MOST_FILES} files: put more of them in a zip archive.")
     saved = await context.in_thread(uploads.save_uploads, chosen, [], Options())
     try:
-        await context.in_worker(tasks.add_files, key, saved.history)
+        repeated = await context.in_worker(tasks.add_files, key, saved.history)
     finally:
         await context.in_thread(saved.remove)
-    return context.redirect()
+    return context.redirect(message=f"Not added a second time: {listed(repeated)}." if repeated else "")
 
 
 @page("POST /setup/drafts/{key}/files", ENGINEER)

@@ -10,6 +10,7 @@ from dryframe.adapters.console.rendering import templates, url
 from dryframe.adapters.console.routing import RequestContext
 from dryframe.adapters.console.setup.progress import Setup, Setups
 from dryframe.adapters.reports.wording import length
+from dryframe.engine.training.kept_reports import latest_report
 from dryframe.kb.plan.stored import Plan, material_key
 from dryframe.ontology.refusal import Refused
 
@@ -52,6 +53,25 @@ def steps_of(context: RequestContext, setup: Setup) -> list[Step]:
         Step("Train", url("/training", dryer=answers.name) if saved else None),
         Step("Go live", url(f"/setup/dryers/{answers.name}/live") if saved else None),
     ]
+
+
+def next_step(context: RequestContext, setup: Setup) -> Step:
+    """Return the step at which an unfinished set-up goes on."""
+    *_, limits, training, going_live = steps = steps_of(context, setup)
+    if not limits.address:
+        return [step for step in steps if step.address][-1]
+    latest = latest_report(context.site.store.folder, setup.answers.name)
+    if latest and latest.report.frames and latest.time > setup.added_time:
+        return going_live
+    site = context.site.store.recorded_site()
+    return training if latest or (site and site.dryers[setup.answers.name].limits) else limits
+
+
+def seen_ranges(context: RequestContext, dryer: str) -> dict[str, tuple[float, float]]:
+    """Return the lowest and highest value of each variable in the files of a dryer's set-up, if it had one."""
+    setup = setups(context).of_dryer(dryer)
+    columns = setup.review.columns if setup and setup.review else []
+    return {column.name: column.seen for column in columns if column.name and column.seen}
 
 
 def seen_materials(context: RequestContext, plan: Plan) -> list[str]:

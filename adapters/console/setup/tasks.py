@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dryframe.adapters.console.engineer import uploads
-from dryframe.adapters.console.engineer.uploads import DataFileSet
-from dryframe.adapters.console.setup.progress import Setup, Setups
-from dryframe.adapters.console.setup.questions import FirstRows, Problem, labelled, problem_of
+from dryframe.adapters.console.engineer.option_words import refusals_reworded, reworded
+from dryframe.adapters.console.setup.progress import MOST_FILES, Setup, Setups
+from dryframe.adapters.console.setup.questions import FirstRows, Problem, problem_of
 from dryframe.adapters.files import Options
-from dryframe.adapters.files.drafting.draft import draft_site
-from dryframe.adapters.files.drafting.file_kinds import guess_kinds
+from dryframe.adapters.files.drafting.draft import LabFilesRefused, draft_site
+from dryframe.adapters.files.drafting.file_kinds import guess_kinds, members_if_mixed
 from dryframe.adapters.files.drafting.new_dryer import AddedDraft, add_draft, joining
 from dryframe.adapters.files.drafting.review import Review, review
 from dryframe.adapters.files.drafting.site_text import SiteDraft
@@ -19,6 +19,7 @@ from dryframe.adapters.files.formats import open_sheets
 from dryframe.adapters.files.notes import Notes
 from dryframe.engine import Site
 from dryframe.engine.knowledge.life_cycle import ServiceChange
+from dryframe.engine.times import instant, present
 from dryframe.ontology.refusal import Refused
 
 Progress = Callable[[int, int, str], None]
@@ -37,54 +38,52 @@ class Candidate(NamedTuple):
     """The trained release with which a dryer would go live."""
 
     release: str
-    change: ServiceChange  # a preview
-    outdated: list[str]  # the variables whose unit or basis has been corrected since it was trained
+    change: ServiceChange | None = None  # a preview, unless it is outdated
+    outdated: str = ""  # what has happened since it was trained, so that it may not go live
 
 
-def add_files(site: Site, key: str, paths: list[Path]) -> None:
-    """Move uploaded files into a set-up, and guess anew what each file holds where nobody has said."""
-    setups = Setups(site.store.folder)
+def add_files(site: Site, key: str, paths: list[Path]) -> list[str]:
+    """Move uploaded files into a set-up, and guess anew what each file holds where nobody has said.
+
+    Returns the names of those that it had already.
+    """
+    setups, repeated = Setups(site.store.folder), []
     with setups.changing(key, site.by) as setup:
         before = setup.answers.stamp
         for path in paths:
-            setups.add_file(setup, path)
+            with members_if_mixed(path, MOST_FILES - len(setup.answers.files) - len(paths)) as files:
+                repeated += [file.name for file in files if not setups.add_file(setup, file)]
         if setup.answers.stamp == before:
-            return
+            return repeated
         setup.review = setup.problem = None
     kinds = guess_kinds([setups.path(setup, file) for file in setup.answers.files], setups.file_set(setup).options)
     guessed = {file.name: kind for file, kind in zip(setup.answers.files, kinds, strict=True)}
     with setups.changing(key, site.by) as setup:
         for file in setup.answers.files:
             file.kind = file.kind if file.kind_stated else guessed.get(file.name, file.kind)
+    return repeated
 
 
 def read(site: Site, setup: Setup, progress: Progress) -> Review | Problem:
     """Read a set-up's files under its answers."""
-    files = Setups(site.store.folder).file_set(setup)
-    stated = joining(site, setup.answers.facts(), setup.added)
     try:
-        draft = draft_site(files.history, files.lab, stated, files.options, setup.answers.corrections)
-        progress(2, 3, "")
-        return _reviewed(draft, files)
+        _, reviewed = _drafted(site, setup, progress)
     except Refused as refusal:
-        problem = problem_of(refusal)
-        paths = list(dict.fromkeys((*files.history, *files.lab)))
-        problem.sheets = _first_rows([path for path in paths if path.name in str(refusal)] or paths, files.options)
-        return problem
+        return _problem(site, setup, refusal)
+    clock = setup.answers.options.get("file_timezone")
+    if clock and setup.answers.lab_is_apart and "file_timezone" not in setup.answers.lab_options:
+        finding = f"The history keeps the clock {clock}. A lab often writes the plant's time instead."
+        return Problem(finding, ["file_timezone"], [reviewed.timezone, str(clock)], of_lab=True)
+    return reviewed
 
 
+@refusals_reworded()
 def draft_dryer(site: Site, setup: Setup, progress: Progress) -> tuple[SiteDraft, Review]:
     """Draft the dryer that a set-up describes."""
-    files = Setups(site.store.folder).file_set(setup)
-    stated = joining(site, setup.answers.facts(), setup.added)
-    try:
-        draft = draft_site(files.history, files.lab, stated, files.options, setup.answers.corrections)
-    except Refused as refusal:
-        raise Refused(labelled(str(refusal))) from None
+    draft, reviewed = _drafted(site, setup, progress)
     if setup.review and draft.timezone != setup.review.timezone:
         raise Refused(f"The site's time zone is now {draft.timezone}: go back, and apply the columns again.")
-    progress(2, 3, "")
-    return draft, _reviewed(draft, files)
+    return draft, reviewed
 
 
 def save_dryer(site: Site, drafted: Setup, stamp: str, draft: SiteDraft) -> None:
@@ -95,6 +94,8 @@ def save_dryer(site: Site, drafted: Setup, stamp: str, draft: SiteDraft) -> None
     folder, setups = site.store.folder, Setups(site.store.folder)
     with setups.changing(drafted.key, site.by, stamp) as setup:
         add_draft(site, draft, earlier := setup.added)
+        if setup.added_stamp != drafted.answers.stamp:
+            setup.added_time = present()
         setup.answers, setup.review = drafted.answers, drafted.review
         setup.added, setup.added_stamp = AddedDraft(draft.dryer, draft.text()), drafted.answers.stamp
     uploads.keep(folder, draft.dryer, setups.file_set(setup))
@@ -113,23 +114,42 @@ def candidate(site: Site, dryer: str, release: str) -> Candidate | None:
     waiting = (listing.id for listing in site.releases(dryer) if listing.status in ("registered", "shadow"))
     if not (release := release or next(waiting, "")):
         return None
+    listing, setup = site.release(release), Setups(site.store.folder).of_dryer(dryer)
     variables = {variable.name: variable for variable in site.plan(dryer).variables}
-    frames = [site.show(member.id) for member in site.release(release).frames if member.dryer == dryer]
-    outdated = {
+    frames = [site.show(member.id) for member in listing.frames if member.dryer == dryer]
+    corrected = {
         part.name: None
         for frame in frames
         for part in (*getattr(frame, "inputs", ()), *getattr(frame, "outputs", ()))
         if part.name not in variables or not variables[part.name].is_in(part.unit, part.basis)
     }
-    if outdated:
-        return Candidate(release, ServiceChange(act="activate", done=False, releases={}, frames=[]), list(outdated))
-    return Candidate(release, site.change("activate", release, preview=True), [])
+    if corrected:
+        return Candidate(release, outdated=f"The name, unit or basis of {', '.join(corrected)} has been corrected")
+    if setup and instant(listing.registered, "UTC") < setup.added_time:
+        return Candidate(release, outdated="The dryer's files, or how they are read, or its description has changed")
+    return Candidate(release, site.change("activate", release, preview=True))
 
 
-def _reviewed(draft: SiteDraft, files: DataFileSet) -> Review:
-    reviewed = review(draft, files.history, files.lab, files.options)
-    reviewed.notes = [labelled(note) for note in reviewed.notes]
-    return reviewed
+def _drafted(site: Site, setup: Setup, progress: Progress) -> tuple[SiteDraft, Review]:
+    files, answers = Setups(site.store.folder).file_set(setup), setup.answers
+    stated, (options, lab_options) = joining(site, answers.facts(), setup.added), answers.reader_options()
+    draft = draft_site(files.history, files.lab, stated, options, answers.corrections, lab_options)
+    progress(2, 3, "")
+    reviewed = review(draft, files.history, files.lab, options, lab_options)
+    reviewed.notes = [reworded(note) for note in reviewed.notes]
+    return draft, reviewed
+
+
+def _problem(site: Site, setup: Setup, refusal: Refused) -> Problem:
+    """Describe a refusal, with the top of the files that it may be about."""
+    files, (options, lab_options) = Setups(site.store.folder).file_set(setup), setup.answers.reader_options()
+    if isinstance(refusal, LabFilesRefused) and isinstance(refusal.__cause__, Refused) and lab_options:
+        problem, paths, options = problem_of(refusal.__cause__), files.lab, lab_options
+        problem.of_lab = True
+    else:
+        problem, paths = problem_of(refusal), list(dict.fromkeys((*files.history, *files.lab)))
+    problem.sheets = _first_rows([path for path in paths if path.name in str(refusal)] or paths, options)
+    return problem
 
 
 def _first_rows(paths: list[Path], options: Options) -> list[FirstRows]:

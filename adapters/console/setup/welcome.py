@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
@@ -86,7 +87,7 @@ def routes_without_site(folder: Path, invitation: Invitation, started: asyncio.E
     return routes
 
 
-def _variables(folder: Path, key: str, is_new: bool) -> dict[str, object]:
+def _variables(folder: Path, key: str, is_new: bool) -> dict[str, Any]:
     """What the page shows. Without the right key, that is nothing about the server's folders."""
     return {
         "key": key,

@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from dryframe.adapters.console.auditor.downloads import download
 from dryframe.adapters.console.engineer import uploads
+from dryframe.adapters.console.engineer.option_words import refusals_reworded
 from dryframe.adapters.console.engineer.page_state import selected_dryer
 from dryframe.adapters.console.engineer.uploads import DataFileSet
 from dryframe.adapters.console.rendering import url
@@ -112,7 +113,7 @@ def _name_of(files: DataFileSet | None) -> str:
     return files.kept_in.name if files and files.kept_in else ""
 
 
-@uploads.refusals_reworded()
+@refusals_reworded()
 def _work_out(
     site: Site,
     dryer: str,

@@ -1,7 +1,9 @@
 """A site from a history and a lab file, with every guess written down."""
 
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -32,8 +34,13 @@ _WEATHER = re.compile(
     r"(?i)ambient|outside|outdoor|weather|au(ss|ß)en|umgebung|наруж|улиц|окруж|环境|室外|humid|feucht|rh$"
 )
 _CHUNKS_FOR_PERIOD = 200
+_ROWS_FOR_PERIOD = 20_000
 _MOST_MATERIALS = 100
 _UNCORRECTED = Corrections()
+
+
+class LabFilesRefused(Refused):
+    """The lab files cannot be read with their own options. `__cause__` is the reader's refusal."""
 
 
 def draft_site(
@@ -42,15 +49,17 @@ def draft_site(
     stated: StatedFacts,
     options: Options,
     corrections: Corrections = _UNCORRECTED,
+    lab_options: Options | None = None,
 ) -> SiteDraft:
     """Draft a site from a dryer's history and lab files. A file may be among both.
 
-    The draft lists each guess for a person to confirm. What `corrections` state is not guessed.
+    The draft lists each guess for a person to confirm. What `corrections` state is not guessed. With
+    `lab_options`, the `options` are for the history alone, and a fault in the lab files raises `LabFilesRefused`.
     """
     apart: set[str] = set()  # the names of files that have proved to be of different sensors
     while True:
         try:
-            return _draft(history_files, lab_files, stated, options, corrections, apart)
+            return _draft(history_files, lab_files, stated, options, lab_options, corrections, apart)
         except TwoSensors as refusal:
             if apart.issuperset(refusal.files):
                 raise
@@ -62,6 +71,7 @@ def _draft(
     lab_files: Sequence[Path],
     stated: StatedFacts,
     options: Options,
+    lab_options: Options | None,
     corrections: Corrections,
     apart: set[str],
 ) -> SiteDraft:
@@ -72,23 +82,22 @@ def _draft(
             "Each `tag` begins with words that its file's name must keep."
         )
     unknown = Expected((), stated.dryer, draft.timezone, 1, lab=False)
-    lab = variables_in(lab_files, replace(unknown, lab=True), options) if lab_files else []
-    if lab_files and not lab:
-        raise Refused(
-            f"{lab_files[0].name} has no column of numbers: give a file with a time and a result in each row."
-        )
     sensors = variables_in(history_files, unknown, options, apart)
+    with _reading_lab(lab_options):
+        lab = variables_in(lab_files, replace(unknown, lab=True), lab_options or options) if lab_files else []
+        if lab_files and not lab:
+            remedy = "give a file with a time and a result in each row"
+            raise Refused(f"{lab_files[0].name} has no column of numbers: {remedy}.")
     declare_variables(draft, sensors, lab, stated, corrections)
-    draft.period = duration(_guess_period(history_files, plan_of(draft), options))
-    plan = plan_of(draft)
     try:
-        history = read_history(history_files, plan, options)
-        results = read_lab(lab_files, plan, options, history) if draft.outputs[0].files else None
+        history, survey = _read_at_its_period(draft, history_files, options)
+        with _reading_lab(lab_options):
+            has_lab = bool(draft.outputs[0].files)
+            results = read_lab(lab_files, survey.plan, lab_options or options, history) if has_lab else None
     except Refused as refusal:
         if draft.zone_assumed and re.search("--conflicts|--file-timezone", str(refusal)):
             refusal.args = (f"{refusal} The time zone was taken to be {draft.timezone}: if not, give --timezone.",)
         raise
-    survey = _surveyed(plan, history)
     lab_results = results.results if results else []
     _guess_lab_settings(draft, lab_results)
     readings = {
@@ -104,15 +113,48 @@ def _draft(
     draft.span = survey.first, survey.last
     if sampled := [result.time for result in lab_results]:
         draft.lab_span = min(sampled), max(sampled)
-    draft.warnings = [finding.sentence for finding in lab_findings(plan_of(draft), survey.time, lab_results)]
+    draft.warnings += [finding.sentence for finding in lab_findings(plan_of(draft), survey.time, lab_results)]
     return draft
 
 
-def _guess_period(files: Sequence[Path], plan: Plan, options: Options) -> int:
-    chunks = islice(FileReader(files, Expected.in_history(plan), options), _CHUNKS_FOR_PERIOD)
-    return first_guesses.period(
-        [np.diff(np.unique(time)).astype(np.int64) for chunk in chunks for time in _clocks(chunk)]
-    )
+@contextmanager
+def _reading_lab(lab_options: Options | None) -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        if lab_options is None:
+            raise
+        raise LabFilesRefused(str(refusal)) from refusal
+
+
+def _read_at_its_period(draft: SiteDraft, files: Sequence[Path], options: Options) -> tuple[HistoryFile, Survey]:
+    """Give the draft its period, and read the history.
+
+    A full table's period is taken from its first rows. Only if the whole history proves to have another is it
+    read a second time.
+    """
+
+    def read(period: int) -> tuple[HistoryFile, Survey]:
+        draft.period = duration(period)
+        history = read_history(files, plan := plan_of(draft), options)
+        return history, _surveyed(plan, history)
+
+    history, survey = read(early := _guess_period(files, plan_of(draft), options, _ROWS_FOR_PERIOD))
+    if first_guesses.period([np.diff(survey.time)]) == early:
+        return history, survey
+    overall = _guess_period(files, plan_of(draft), options, math.inf)
+    return (history, survey) if overall == early else read(overall)
+
+
+def _guess_period(files: Sequence[Path], plan: Plan, options: Options, enough_rows: float) -> int:
+    """Guess the period. `enough_rows` in a run that have every sensor's reading stand for the rest."""
+    steps, rows, sensors = [], 0, {slot for slot, signal in enumerate(plan.signals) if not signal.lab}
+    for chunk in islice(FileReader(files, Expected.in_history(plan), options), _CHUNKS_FOR_PERIOD):
+        steps += [np.diff(np.unique(time)).astype(np.int64) for time in _clocks(chunk)]
+        is_full = sensors <= set(chunk.slots) and (chunk.values != EMPTY).all()
+        if (rows := rows + len(chunk.time) if is_full else 0) >= enough_rows:
+            break
+    return first_guesses.period(steps)
 
 
 def _clocks(chunk: TimedRows) -> list[Times]:
@@ -218,6 +260,15 @@ def _guess_materials(draft: SiteDraft, seen: Iterable[str], stated: StatedFacts)
     draft.classes |= kinds
     if kinds:
         draft.add_guess(f"GUESSED: {listed(kinds)} are kinds of {draft.material}; see `classes`.")
+    declared = {*lineages, *map(material_key, draft.classes)}
+    if undeclared := [name for key, name in names.items() if key not in declared]:
+        warning = (
+            f"Rows of {listed(undeclared)} will not be learnt from, and get no estimate. A dryer takes up to "
+            f"{_MOST_MATERIALS} products, with only letters, digits, spaces, dashes and dots in their names. "
+            "Rename them in the files and in the control system, or leave the product's column unused."
+        )
+        draft.warnings.append(warning)
+        draft.add_guess(warning)
 
 
 def _add_unit_guesses(draft: SiteDraft, history: HistoryFile, lab: LabFile | None) -> None:

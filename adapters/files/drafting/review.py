@@ -60,7 +60,9 @@ class Review(msgspec.Struct, kw_only=True):
     warnings: list[str]
 
 
-def review(draft: SiteDraft, history: Sequence[Path], lab: Sequence[Path], options: Options) -> Review:
+def review(
+    draft: SiteDraft, history: Sequence[Path], lab: Sequence[Path], options: Options, lab_options: Options | None = None
+) -> Review:
     """Describe a draft, and the files from which it was made."""
     plan = plan_of(draft)
     roles = [
@@ -74,15 +76,20 @@ def review(draft: SiteDraft, history: Sequence[Path], lab: Sequence[Path], optio
         if series.why_left_out and column.role != "unused":
             column.remark = f"Its copy in {series.files[0].name} is not used. {series.why_left_out}"
     declared = {(series.title, path.name) for series, _ in roles for path in series.files}
-    for paths, expected in ((history, Expected.in_history(plan)), (lab, Expected.in_lab(plan, frozenset()))):
-        for layout in layouts(paths, expected, options, Notes()) if paths else ():
+    history_names = {path.name for series, role in roles if role == "sensor" for path in series.files}
+    for paths, expected, own_options in (
+        (history, Expected.in_history(plan), options),
+        (lab, Expected.in_lab(plan, frozenset()), lab_options or options),
+    ):
+        for layout in layouts(paths, expected, own_options, Notes()) if paths else ():
             for column, role in _other_columns(layout, expected):
                 file = layout.sheet.path.name
                 if (column.title, file) not in declared:
                     other = ReviewedColumn(
                         header=column.title, title=column.title, files=[], examples=column.cells[:EXAMPLES], role=role
                     )
-                    known = columns.setdefault(f"{role} {column.title} {role == 'time' and expected.lab}", other)
+                    is_lab_time = role == "time" and file not in history_names
+                    known = columns.setdefault(f"{role} {column.title} {is_lab_time}", other)
                     known.files += [] if file in known.files else [file]
 
     def times(span: tuple[int, int], count: int) -> ReviewedTimes:

@@ -116,3 +116,26 @@ def test_an_account_is_refused(site, tmp_path, monkeypatch, name, role, password
     monkeypatch.setattr("sys.stdin", io.StringIO(password))
     assert cause in dryframe(tmp_path, "user", "add", name, "--role", role, status=2).err
     assert [account.name for account in site.accounts.listed()] == ["Shift A"]
+
+
+def test_only_someone_with_every_role_adds_and_removes_people(site, serve):
+    site.accounts.add("Kadri", accounts.ROLES, PASSWORD)
+    site.accounts.add("Jaan", ["engineer"], PASSWORD)
+    url = serve(site).url
+    kadri, jaan, mari = (Person(url) for _ in range(3))
+    kadri.log_in("Kadri")
+    jaan.log_in("Jaan")
+    form = {"name": "Mari", "role": "auditor", "password": PASSWORD, "again": PASSWORD}
+    assert jaan.get("/setup/people").status_code == 403
+    assert jaan.send_form("/setup/people", **form).json()["status"] == 403
+    assert jaan.send_form("/setup/people/remove", name="Kadri").json()["status"] == 403
+    for slip, words in (({"role": ""}, "one role"), ({"again": "x"}, "differ"), ({"name": "jaan"}, "is taken")):
+        assert words in kadri.send_form("/setup/people", **form | slip).json()["refused"]
+    kadri.send_form("/setup/people", **form)
+    mari.log_in("Mari")
+    assert mari.is_in()
+    assert [(one.roles, one.by) for one in site.accounts.listed() if one.name == "Mari"] == [(("auditor",), "Kadri")]
+    assert "your own" in kadri.send_form("/setup/people/remove", name=" kadri ").json()["refused"]
+    kadri.send_form("/setup/people/remove", name="Mari")
+    until(lambda: not mari.is_in())
+    assert [one.name for one in site.accounts.listed()] == ["Shift A", "Kadri", "Jaan"]

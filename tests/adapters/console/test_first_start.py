@@ -103,7 +103,7 @@ def test_the_grain_dryer_and_then_the_belt_dryer_are_live_within_five_minutes_ea
         user.register(server.link)
         user.add_files("Grain", grain / "train.csv", grain / "train-lab.csv")
         user.choose("Time zone of the plant", "Europe/Tallinn")
-        user.choose("Where the unit is unknown", "take °C")
+        user.choose("unit is unknown", "take °C")
         user.click("Next: describe the dryer", "Describe")
         user.choose("Type of dryer", "Recirculating batch dryer")
         user.choose("Material", "Grain")
@@ -116,6 +116,8 @@ def test_the_grain_dryer_and_then_the_belt_dryer_are_live_within_five_minutes_ea
         user.click("Add a dryer", role="link")
         user.add_files("Belt", belt / "train.csv", belt / "train-lab.csv", then="A question about the files")
         user.type("Which time zone", "UTC")  # its invented clock has the hour that Tallinn's leaves out in spring
+        user.click("Read the files this way")
+        user.click("UTC", role="radio")  # and so has its lab's
         user.click("Read the files this way", "Check how the columns were read")
         user.choose("Moisture basis of y", "Wet basis")
         user.click("Next: describe the dryer", "Describe")

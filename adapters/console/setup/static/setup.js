@@ -41,8 +41,20 @@ document.addEventListener("input", ({ target }) => {
   if (target.name === "running") showRunning(target);
 });
 
+// A server often keeps UTC, while the person at the browser is at the plant.
+for (const button of document.querySelectorAll("[data-browser-zone]")) {
+  const select = button.form.elements.timezone;
+  const option = [...select.options].find(({ value }) => value === Intl.DateTimeFormat().resolvedOptions().timeZone);
+  if (!option || option.selected || option.value === "UTC") continue;
+  Object.assign(button, { hidden: false, textContent: `Take ${option.text}, as in this browser` });
+  button.addEventListener("click", () => {
+    option.selected = button.hidden = true;
+    select.focus();
+  });
+}
+
 function fillUnits(choice) {
-  for (const select of document.querySelectorAll("select[name^='unit:'][data-was=one]")) {
+  for (const select of document.querySelectorAll("select[name^='unit:'][data-was=one][data-role=sensor]")) {
     if (select.value !== (choice.filled ?? "one")) continue;
     select.value = choice.value || "one";
     select.dispatchEvent(new Event("input", { bubbles: true }));
