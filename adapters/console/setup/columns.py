@@ -148,7 +148,8 @@ def _take_options(answers: Answers, form: FormData) -> None:
 
 def _take_columns(answers: Answers, columns: list[ReviewedColumn], form: FormData) -> None:
     """Take what differs from how each column was read. A field that is not sent is unchanged."""
-    corrected, names = dict(answers.corrections.columns), {}
+    corrected = dict(answers.corrections.columns)
+    names: dict[str, str] = {}  # the header that has each name
     for number, column in enumerate(columns):
         shown = {"role": column.role, "name": column.name, "unit": column.unit, "basis": column.basis or "none"}
         sent = {what: text_field(form, f"{what}:{number}") for what in shown}

@@ -72,9 +72,9 @@ def review(
     ]
     columns: dict[str, ReviewedColumn] = {}
     for series, role in roles:
-        column = columns.setdefault(words.key(series.header), _variable(series, role))
-        if series.why_left_out and column.role != "unused":
-            column.remark = f"Its copy in {series.files[0].name} is not used. {series.why_left_out}"
+        known = columns.setdefault(words.key(series.header), _variable(series, role))
+        if series.why_left_out and known.role != "unused":
+            known.remark = f"Its copy in {series.files[0].name} is not used. {series.why_left_out}"
     declared = {(series.title, path.name) for series, _ in roles for path in series.files}
     history_names = {path.name for series, role in roles if role == "sensor" for path in series.files}
     for paths, expected, own_options in (
