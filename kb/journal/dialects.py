@@ -39,6 +39,7 @@ class Dialect(NamedTuple):
     json_item: Callable[[str, int], str]  # of a column of JSON that holds an array
     materialized: str  # what has a common table expression worked out only once
     timeline: str  # text that sorts higher after each failover; NULL where nothing can be written, or fail over
+    next_id: str  # the query for the id that a table gives to a row without one; empty where it gives none
     damaged: Callable[[Any], bool]  # whether a driver's error comes of what is stored, and so will not pass
     insert: Callable[[Connection, str, Sequence[str], list[Any]], None]
 
@@ -88,6 +89,7 @@ DIALECTS = {
         json_item=lambda column, place: f"json_extract({column}, '$[{place}]')",
         materialized="",  # a reporting tool with SQLite before 3.35 could not open a file that has the word
         timeline="NULL",
+        next_id="SELECT coalesce(max(id), 0) + 1 FROM {}",
         damaged=_damaged_sqlite,
         insert=_insert_sqlite,
     ),
@@ -110,6 +112,7 @@ DIALECTS = {
         json_item=lambda column, place: f"(CAST({column} AS json) ->> {place})",
         materialized="MATERIALIZED ",
         timeline="CASE WHEN NOT pg_is_in_recovery() THEN left(pg_walfile_name(pg_current_wal_lsn()), 8) END",
+        next_id="",
         damaged=lambda error: error.sqlstate in ("42P01", "42703", "XX001"),  # no such table or column; corrupt data
         insert=_insert_postgresql,
     ),

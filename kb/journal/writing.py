@@ -19,6 +19,7 @@ from dryframe.kb.records import NUMBERS, Estimates, Label, Records
 from dryframe.kb.schema.forms import digest
 
 _MOST_LABELS = 4096  # remembered by a chain; a forgotten one is merely stored again
+_MANY_ESTIMATES = 1000  # in one commit, from which it pays to ask whether the database can number them itself
 _COLUMNS = {
     "runs": ("id", "dryer", "source", "software", "live"),
     "entries": (*chain.ChainLink._fields, "hash", "data"),
@@ -118,10 +119,21 @@ def _write(database: Database, connection: Connection, tip: Tip, pendings: Seque
         if cells:
             database.dialect.insert(connection, table, _COLUMNS[table], cells)
     if batch.parts:
-        database.dialect.insert(connection, "estimate_rows", *batch.estimate_cells())
+        with_ids = not _numbers_itself(database, connection, batch)
+        database.dialect.insert(connection, "estimate_rows", *batch.estimate_cells(with_ids))
     moved = batch.entries, batch.estimates, batch.runs, batch.head, tip.timeline
     connection.connection.cursor().execute(_WRITE_TIP.format(database.dialect.parameter), moved)
     return batch
+
+
+def _numbers_itself(database: Database, connection: Connection, batch: "_Batch") -> bool:
+    """Tell whether the database would give a large batch's estimates the right ids, which is a third quicker.
+
+    It would not where ids have been skipped, or the latest estimates have been archived.
+    """
+    if len(batch.label_ids) < _MANY_ESTIMATES or not (query := database.dialect.next_id):
+        return False
+    return connection.exec_driver_sql(query.format("estimate_rows")).scalar() == batch.first_estimate
 
 
 def _store_documents(connection: Connection, documents: Iterable[str]) -> None:
@@ -189,14 +201,15 @@ class _Batch:
         self.parts.append(estimates)
         self.estimates += count
 
-    def estimate_cells(self) -> tuple[list[str], list[Any]]:
+    def estimate_cells(self, with_ids: bool) -> tuple[list[str], list[Any]]:
         """The columns that hold anything, and their cells row by row."""
         numbers = np.concatenate([part.numbers for part in self.parts], axis=1)
         columns: dict[str, Any] = {
-            "id": range(self.first_estimate, self.estimates + 1),
             "label": self.label_ids,
             "time": np.concatenate([part.time for part in self.parts]).tolist(),
         }
+        if with_ids:
+            columns["id"] = range(self.first_estimate, self.estimates + 1)
         for index in np.flatnonzero((numbers == numbers).any(axis=1)).tolist():
             columns[NUMBERS[index]] = numbers[index].tolist()
         cells: list[Any] = [None] * (len(columns) * len(self.label_ids))

@@ -47,6 +47,17 @@ def test_a_restore_is_recorded_and_reuses_no_id(tmp_path):
     assert (tmp_path / "backup.db").read_bytes() == kept
 
 
+def test_long_replays_after_a_restore_skip_the_lost_ids_too(tmp_path):
+    """SQLite numbers a large commit's rows itself, which would fill the gap."""
+    _, lost = backed_up(tmp_path)
+    dryframe(tmp_path, "restore", tmp_path / "backup.db")
+    with Site(tmp_path) as site:
+        ids = [estimate.id for _ in range(2) for estimate in replayed(site, block(*[[5] * 1500] * 3))]
+        assert ids[0] > lost[-1].id
+        assert ids == list(range(ids[0], ids[0] + 3000))
+        assert site.verify().ok
+
+
 def test_a_damaged_journal_is_replaced_but_not_one_in_use(tmp_path):
     backed_up(tmp_path)
     with Site(tmp_path) as running:
