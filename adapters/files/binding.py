@@ -1,6 +1,7 @@
 """Which of a sheet's series feed which variables, and in what unit."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from dryframe.adapters.files import words
@@ -8,9 +9,21 @@ from dryframe.adapters.files.layout import Channel, Layout
 from dryframe.adapters.files.notes import listed, quoted
 from dryframe.adapters.files.numbers import is_number
 from dryframe.adapters.files.same_header import FILE_MARK
-from dryframe.adapters.files.variables import LOOSE, NameMatch, conversion, normalised_unit, split_unit, stated_units
+from dryframe.adapters.files.variables import (
+    LOOSE,
+    NameMatch,
+    conversion,
+    normalised_unit,
+    split_unit,
+    stated_basis,
+    stated_units,
+    to_unit_of,
+)
 from dryframe.ontology.measure import IDENTITY, Conversion
 from dryframe.ontology.refusal import Refused
+
+_FRACTION = re.compile(r"0?[.,]\d+|[01](?:[.,]0*)?")
+_TEMPERATURE_UNIT = {"tempunit", "tempunits", "temperatureunit", "temperatureunits"}
 
 
 class ChannelBinding(NamedTuple):
@@ -49,9 +62,7 @@ def _best(matches: dict[Channel, NameMatch], layout: Layout) -> list[Channel]:
     closest = min(matches.values())
     best = [channel for channel, match in matches.items() if match.rank == closest.rank]
     if best[0].tag and len(spellings := {words.key(channel.texts[0]) for channel in best}) == 1:
-        return [
-            channel for channel in matches if words.key(channel.texts[0]) in spellings
-        ]  # one tag, typed in two ways
+        return [one for one in matches if words.key(one.texts[0]) in spellings]  # one tag, typed in two ways
     best = [channel for channel in best if channel.column.cells] or best[:1]
     if len(best := [channel for channel in best if not re.search(r"(?i)\bmin\b", channel.texts[0])] or best) > 1:
         places = (quoted(one.texts[0]) + ("" if one.tag else f" in column {one.column.index + 1}") for one in best[:2])
@@ -62,29 +73,22 @@ def _best(matches: dict[Channel, NameMatch], layout: Layout) -> list[Channel]:
 
 
 def _binding(channel: Channel, match: NameMatch, layout: Layout) -> ChannelBinding:
-    """Find a channel's unit: in its header, in a legend of tags, or in a title such as "Temperatures in °F"."""
+    """Find the conversions from a channel's unit and basis to its variable's."""
     variable, name, notes = layout.expected.variables[match.slot], channel.texts[0], layout.notes
     place = f"{layout.sheet}: {quoted(name)}"
     units = [unit for (unit,) in layout.count_rows(channel.unit, having=channel.column) if unit] if channel.unit else []
     if len(set(map(normalised_unit, units))) > 1:
         raise Refused(f"{place} is in {listed(units)}: save a file for each unit.")
     numbers = [cell for cell in channel.column.cells if is_number(cell)] if variable.unit == "percent" else []
-    are_fractions = any(n.strip("0.,") for n in numbers) and all(
-        re.fullmatch(r"0?[.,]\d+|[01](?:[.,]0*)?", n) for n in numbers
-    )
+    are_fractions = any(n.strip("0.,") for n in numbers) and all(map(_FRACTION.fullmatch, numbers))
     dashed = are_fractions and not channel.tag and any(unit == "-" for unit, _ in stated_units(channel.texts))
-    legend = [
-        cell for row in layout.header.legend if name in row[:2] for cell in row if cell != name and not is_number(cell)
-    ]
-    titled = (
-        words.PATTERN["temperature_title"].findall(" ".join(layout.header.titles)) if variable.is_temperature else []
-    )
-    texts = (*channel.unit_texts, match.unit, "fraction" if dashed else "", *legend, *titled[:1])
+    texts = [*channel.unit_texts, match.unit, "fraction" if dashed else "", *_implied_units(name, match, layout)]
     stated = conversion([text for text in texts if text], variable, place)
     if layout.sheet.hides_percents and are_fractions and not stated.unit:
-        raise Refused(
-            f"{place} is never above 1, and only an .xlsx file tells whether 0.145 is shown as 14.5%; save it as .xlsx."
-        )
+        fault = "is never above 1, and only an .xlsx file tells whether 0.145 is shown as 14.5%"
+        raise Refused(f"{place} {fault}; save it as .xlsx.")
+    if variable.basis and not stated_basis(channel.unit_texts):
+        _refuse_other_basis(layout, variable.basis, place)
     if match.rank[0] >= LOOSE:
         notes.count("name", "were matched by a part", 1, [(name, variable.name)])
     if stated.unit:
@@ -92,6 +96,27 @@ def _binding(channel: Channel, match: NameMatch, layout: Layout) -> ChannelBindi
     elif stated.unknown:
         notes.say(f"{variable.name} was taken to be in {variable.unit}: {quoted(stated.unknown)} is no known unit.")
     return ChannelBinding(match.slot, stated.conversions, stated.rebase)
+
+
+def _implied_units(name: str, match: NameMatch, layout: Layout) -> Iterator[str]:
+    """Yield the unit that ends a header such as "FT-201 Feed tph", and that of a title or column for temperatures."""
+    variable, last_word = layout.expected.variables[match.slot], re.search(r" ([^\W\d]{2,})$", name)
+    if match.rank[0] >= LOOSE and last_word and to_unit_of(variable, last_word[1]):
+        yield last_word[1]
+    if variable.is_temperature:
+        scales = [f"{c.title} {c.cells[0]}" for c in layout.header.columns if c.cells and c.has(_TEMPERATURE_UNIT)]
+        yield from words.PATTERN["temperature_title"].findall(" ".join([*scales, *layout.header.titles]))[:1]
+
+
+def _refuse_other_basis(layout: Layout, basis: str, place: str) -> None:
+    """Refuse a column of bases that names another than `basis`. It may be about the moisture, or about other tests."""
+    ignored = {words.key(title) for title, role in layout.options.role if role == "ignore"}
+    for column in (column for column in layout.header.columns if column.has(words.WHOLE["basis"] - ignored)):
+        if others := [cell for cell in column.cells if stated_basis([f"[% {cell}]"]) not in (None, basis)]:
+            remedy = (
+                f"write its basis in its unit, as in % d.b., or else give --role {quoted(f'{column.title}=ignore')}"
+            )
+            raise Refused(f"{place} may be on the basis {listed(others)} that {quoted(column.title)} gives: {remedy}.")
 
 
 def nothing_bound(layouts: list[Layout]) -> Refused:

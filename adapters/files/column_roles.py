@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from dryframe.adapters.files import words
-from dryframe.adapters.files.header import SheetColumn
+from dryframe.adapters.files.header import MARKS_UNIT, SheetColumn
 from dryframe.adapters.files.options import Options, Role
 from dryframe.adapters.files.time_columns import is_timed
-from dryframe.adapters.files.variables import LABELS, Expected, VariableNames, without_unit
+from dryframe.adapters.files.variables import LABELS, Expected, VariableNames, is_unit, shortened_forms, without_unit
 from dryframe.adapters.files.words import WHOLE, key
 
 LAB_STATE = WHOLE["authorised"] | WHOLE["withdrawn"] | WHOLE["lab_state"]
@@ -49,9 +49,8 @@ class ColumnRoles:
         labels = {first + LABELS.index(role): column for column, role in self.stated.items() if role in LABELS}
         columns = sorted(filter(self.is_open, self._columns), key=lambda column: key(column.title) not in LABELS)
         for column in columns:  # a "Charge" of 12.5 is a load, and no German batch
-            if (slot := self._names.label(column.title)) is not None and (
-                key(column.title) in LABELS or not column.any(_DECIMAL)
-            ):
+            slot = self._names.label(column.title)
+            if slot is not None and (key(column.title) in LABELS or not column.any(_DECIMAL)):
                 labels.setdefault(slot, column)
         for column in () if self._expected.lab else columns:
             is_name = key(column.title) in WHOLE["product_name"] and column.kind == "text"
@@ -60,20 +59,30 @@ class ColumnRoles:
                 labels.setdefault(first + LABELS.index("material"), column)
         return labels
 
-    def sensor_column(self, columns: _Columns, tag: SheetColumn | None = None) -> SheetColumn | None:
-        """Return the column that says which sensor or logger a row is from: by its header, or as they take turns.
+    def sensor_columns(self, columns: _Columns, tag: SheetColumn | None = None) -> _Columns:
+        """Return the columns that say which sensor or logger a row is from: by their headers, or as they take turns.
 
-        In a table with a row a tag, they must take turns among the rows of one `tag`.
+        They must take turns among the rows of one `tag`, and of one sensor in the columns before.
         """
-        if self._expected.lab or self.stated_as("sensor"):
-            return None if self._expected.lab else self.stated_as("sensor")
-        free = [c for c in columns if self.is_open(c) and 0 < len(set(c.cells)) <= max(self.head_rows // 2, 1)]
-        free = [column for column in free if not column.any(_DECIMAL)]  # or else it holds the readings themselves
-        rows = [row for row in range(self.head_rows) if not tag or tag.cells[row : row + 1] == tag.cells[:1]]
+        if self._expected.lab:
+            return []
+        free = [column for column in columns if self.is_open(column) and self._repeats(column)]
+        called = [column for column in free if key(column.title) in WHOLE["sensor"] and not column.any(_DECIMAL)]
+        chosen = [column for column in columns if self.stated.get(column) == "sensor"] or called[:1]
         full = [column for column in self._columns if len(column.cells) == self.head_rows]
-        readings = [column for column in full if column.any(_DECIMAL) and column.all(r"-?\d+(?:[.,]\d+)?")]
-        turning = (column for column in free if column in full and _takes_turns(column, readings, rows))
-        return next((column for column in free if key(column.title) in WHOLE["sensor"]), None) or next(turning, None)
+        readings = [column for column in full if column.all(r"-?\d+(?:[.,]\d+)?")]
+        while True:
+            keys = [column.cells for column in (tag, *chosen) if column]
+            rows = [row for row in range(self.head_rows) if all(cells[row : row + 1] == cells[:1] for cells in keys)]
+            varying = [column for column in free if column in full and len({column.cells[row] for row in rows}) > 1]
+            if not (turning := [c for c in varying if c in called or _takes_turns(c, readings, rows)]):
+                return chosen
+            chosen.append(turning[0])
+
+    def _repeats(self, column: SheetColumn) -> bool:
+        """Whether a column's cells come again as names do. Numbers must do so often, or they may be readings."""
+        most = self.head_rows - 1 if column.kind == "text" else self.head_rows // 2
+        return 0 < len(set(column.cells)) <= max(most, 1)
 
     def is_place(self, column: SheetColumn) -> bool:
         """Whether a column says which dryer or sampling point a row is from."""
@@ -84,15 +93,20 @@ class ColumnRoles:
         if any(cell.casefold() in words.TRUE | words.FALSE or self._names.knows(cell) for cell in cells):
             return False
         has_tags = column.has(WHOLE["tag"]) and any(other.mentions("value") for other in self._columns)
-        is_list = (
-            column.kind == "text" and len(column.cells) >= 0.8 * self.head_rows and len(cells) > 1 and not has_tags
-        )
-        fed = lab and any(words.names_feed(cell) or key(cell) == "wet" for cell in cells)
+        is_list = column.kind == "text" and len(column.cells) >= 0.8 * self.head_rows and len(cells) > 1
+        fed = lab and any(words.names_other_sample(cell) or key(cell) == "wet" for cell in cells)
         telling = fed or name in WHOLE["line"] or any(words.names_dryer(cell, self._expected.dryer) for cell in cells)
-        return name in WHOLE["dryer"] or (lab and name in WHOLE["sampling_point"]) or (is_list and telling)
+        return (
+            name in WHOLE["dryer"]
+            or (lab and name in WHOLE["sampling_point"])
+            or (is_list and telling and not has_tags)
+        )
 
     def is_quality(self, column: SheetColumn) -> bool:
         """Whether a column holds quality codes."""
+        is_stated = column in self.stated or self._names.match_tag([column.title])
+        if not is_stated and words.PATTERN["quality_of"].fullmatch(column.title) and _has_verdicts(column):
+            return True
         if not self.is_open(column) or column.keys[0] in ("", "grade", "label", "class"):
             return self.stated.get(column) == "quality"
         if self._expected.lab and (column.keys[0] in LAB_STATE or (not column.cells and shows_authorisation(column))):
@@ -104,12 +118,20 @@ class ColumnRoles:
         return judging and any(map(words.PART["good"].match, keys))  # a dead tag is Bad throughout
 
     def unit_beside(self, column: SheetColumn, columns: _Columns) -> SheetColumn | None:
-        """Return the next column if it repeats the unit of `column`, as loggers often write."""
-        beside = next((other for other in columns if other.index == column.index + 1 and other.kind == "text"), None)
-        if beside is None or column.kind != "number" or self.is_variable(beside):
-            return None
-        called = key(beside.name).removeprefix(key(column.name)).rstrip("0123456789") in WHOLE["unit"]
-        return beside if called or beside.all("°[CF]") else None
+        """Return the column that repeats the unit of `column`: the next, or any if no other column has numbers."""
+        others = [other for other in columns if other.kind == "text" and not self.is_variable(other)]
+        for beside in (other for other in others if other.index == column.index + 1 and column.kind == "number"):
+            called = key(beside.name).removeprefix(key(column.name)).rstrip("0123456789") in WHOLE["unit"]
+            if called or beside.all("°[CF]"):
+                return beside
+        is_alone = [other for other in columns if other.kind == "number"] == [column]
+        return next(filter(self.holds_units, others), None) if is_alone else None
+
+    def holds_units(self, column: SheetColumn) -> bool:
+        """Whether a column's cells show that they are units. Under `Unit` may also stand a part of the plant."""
+        cells = set(column.cells)
+        is_marked = any(map(MARKS_UNIT.search, cells)) or (column.has(WHOLE["unit"]) and column.all(r"[CFK]|\D{2,}"))
+        return self.is_open(column) and is_marked and 2 * sum(map(is_unit, cells)) > len(cells)
 
     def tag_and_value(self, columns: _Columns) -> tuple[SheetColumn | None, SheetColumn | None]:
         """Return the columns of the signals' names and of their values, where there is a row a tag."""
@@ -140,21 +162,32 @@ class ColumnRoles:
 
 
 def _takes_turns(column: SheetColumn, readings: _Columns, rows: list[int]) -> bool:
-    """Whether a column's few names alternate in nearly all `rows`, or often and with a jump in some reading."""
-    cells = np.array(column.cells)[rows]
-    names, changes = set(map(key, cells)), cells[1:] != cells[:-1]
-    if len(rows) < 4 * len(names) or names & words.TRUE or 4 * changes.sum() < len(rows):
+    """Whether a column's few names alternate in nearly all `rows`, or with a jump in some reading.
+
+    A state does so too now and then, so the jumps must be frequent unless the header suggests sensors.
+    """
+    cells, title = np.array(column.cells)[rows], key(column.title)
+    names, changes = set(cells), cells[1:] != cells[:-1]
+    is_suggested = title in WHOLE["may_be_sensor"] | WHOLE["sensor"]
+    is_frequent = changes.sum() >= (2 if is_suggested and column.kind == "text" else len(rows) / 4)
+    if len(rows) < 4 * len(names) or not words.TRUE.isdisjoint(map(key, names)) or not is_frequent:
         return False
-    is_id = key(column.title).endswith("id") and column.all(r"\d+")
-    if (column.kind == "text" or is_id) and changes.sum() > 0.8 * len(rows):
+    are_names = column.kind == "text" or (title.endswith("id") and column.all(r"\d+"))
+    is_cycle = is_suggested and (cells[len(names) :] == cells[: -len(names)]).mean() > 0.9
+    if is_cycle or (are_names and changes.sum() > 0.8 * len(rows)):
         return True
-    order = np.argsort(cells, kind="stable")
-    for reading in readings if column.kind == "text" or is_id or (column.all(r"[1-9]\d*") and len(names) < 10) else ():
+    order, are_numbers = np.argsort(cells, kind="stable"), column.all(r"[1-9]\d*") and len(names) < 10
+    for reading in (other for other in readings if other.any(_DECIMAL) and (are_names or are_numbers)):
         values = np.array([float(reading.cells[row].replace(",", ".")) for row in rows])
         within, across = np.abs(np.diff(values[order])), np.abs(np.diff(values)[changes])
         if 0 < 5 * np.median(within) < np.median(across):
             return True
     return False
+
+
+def _has_verdicts(column: SheetColumn) -> bool:
+    """Whether most of a column's cells are words such as Good, or OPC's code for that."""
+    return 2 * sum(key(cell) in WHOLE["verdicts"] or cell == "192" for cell in column.cells) > len(column.cells)
 
 
 def shows_authorisation(column: SheetColumn) -> bool:
@@ -169,20 +202,43 @@ def keeps_time_for(clock: SheetColumn, value: SheetColumn, first: SheetColumn) -
     return unnamed or len(unnumbered) == 1 or clock.keys[0][:2] == value.keys[0][:2]
 
 
-def quality_applies_to(quality: SheetColumn, column: SheetColumn, qualities: _Columns, values: _Columns) -> bool:
-    """Whether a quality column applies to `column`: by its name, by standing next to it, or for the whole row."""
-    numeric = [other for other in values if other.kind == "number"]
-    if owner := _quality_subject(quality):
-        is_row_wide = owner in WHOLE["whole_row"] and owner not in (key(other.title) for other in numeric)
-        return is_row_wide or owner in (key(without_unit(column.title)), re.sub("(?:value|pv)$", "", key(column.title)))
-    unowned = [other.index for other in qualities if not _quality_subject(other)]
-    if not any(left < other.index < right for left, right in pairwise(unowned) for other in values):
-        return True
-    if numeric and unowned[0] < numeric[0].index:  # each comes first
-        return column.index == quality.index + 1
-    return column is next((other for other in reversed(values) if other.index < quality.index), None)
+def qualities_by_column(qualities: _Columns, values: _Columns) -> dict[SheetColumn, _Columns]:
+    """Return each value's quality columns. One applies by its name, by standing next to it, or to the whole row."""
+    owners = _owners(qualities, values)
+    unowned = [quality.index for quality in qualities if not (owners[quality] or _quality_subject(quality))]
+    are_apart = any(left < value.index < right for left, right in pairwise(unowned) for value in values)
+    first_number = next((value.index for value in values if value.kind == "number"), -1)
+    applying: dict[SheetColumn, _Columns] = {value: [] for value in values}
+    for quality in qualities:
+        if quality.index not in unowned:
+            judged = owners[quality] or (values if _quality_subject(quality) in WHOLE["whole_row"] else [])
+        elif not are_apart:
+            judged = values
+        elif unowned[0] < first_number:  # each comes first
+            judged = [value for value in values if value.index == quality.index + 1]
+        else:
+            judged = [value for value in values if value.index < quality.index][-1:]
+        for value in judged:
+            applying[value].append(quality)
+    return applying
+
+
+def _owners(qualities: _Columns, values: _Columns) -> dict[SheetColumn, _Columns]:
+    """Return the values that each header such as `hot_air quality` or `Quality (TT-101)` names."""
+    names = {v: {key(without_unit(v.title)), re.sub("(?:value|pv)$", "", key(v.title))} for v in values if qualities}
+    parts = {v: names[v] | {key(form) for _, form in shortened_forms(v.title, lab=False)} for v in names}
+    owners = {}
+    for quality in qualities:
+        bracketed = words.BRACKETS.findall(quality.title)
+        subjects = ({_quality_subject(quality)} - {""}) or set(map(key, bracketed)) - {""}
+        known = parts if _has_verdicts(quality) else names  # "M1 Status" may be a motor's
+        owners[quality] = [value for value in values if subjects & known[value]]
+    return owners
 
 
 def _quality_subject(quality: SheetColumn) -> str:
     """Return the key of the variable that a header such as `hot_air quality` names, or ""."""
-    return words.QUALITY.sub("", quality.keys[0]) if words.QUALITY.search(quality.keys[0]) else ""
+    if words.QUALITY.search(quality.keys[0]):
+        return str(words.QUALITY.sub("", quality.keys[0]))
+    named = words.PATTERN["quality_of"].fullmatch(quality.title)
+    return key(named[1] or named[2]) if named and quality.keys[0] != "q" else ""

@@ -1,16 +1,18 @@
 """The times of rows that have only the time since a start, as from a test rig or a batch record."""
 
 from datetime import UTC
+from math import inf
 
 import polars as pl
 
 from dryframe.adapters.files.header import SheetColumn
 from dryframe.adapters.files.layout import Layout, TimedTable
 from dryframe.adapters.files.notes import Ambiguous, quoted
+from dryframe.adapters.files.numbers import NumberReader
 from dryframe.adapters.files.sheet import ROW
 from dryframe.adapters.files.time_columns import DURATION, elapsed_unit
 from dryframe.adapters.files.time_zones import Zone, utc_candidates
-from dryframe.adapters.files.timestamps import HOUR, SECOND
+from dryframe.adapters.files.timestamps import DAY, HOUR, SECOND
 from dryframe.engine.times import parse_time
 from dryframe.kb.schema.forms import microseconds
 from dryframe.ontology.refusal import Refused
@@ -33,6 +35,8 @@ class ElapsedTimes:
         if not unit:
             raise Ambiguous(f"{layout.sheet}: {fault}", f"give {units}", "elapsed_unit", ("ms", "s", "min", "h"))
         self._scale = microseconds(f"1{unit}")
+        columns = {other.index: [(-inf, inf)] for other in (column, *(channel.column for channel in table.channels))}
+        self._numbers = NumberReader(layout.sheet, layout.header.body.start, columns, layout.batches, layout.options)
         if start and self._needs_start:
             self._starts = self._batch_starts(table, _in_utc(start, zone))
 
@@ -40,16 +44,17 @@ class ElapsedTimes:
         """Return each row's microseconds since its start, or since 1970 if the table has no column of starts."""
         if not self._needs_start:
             return self._since_start(batch)
-        return self._since_start(batch) + self._names(batch).replace_strict(
-            self._starts, default=None, return_dtype=pl.Int64
-        )
+        starts = self._names(batch).replace_strict(self._starts, default=None, return_dtype=pl.Int64)
+        return starts + self._since_start(batch)
 
     def _since_start(self, batch: pl.DataFrame) -> pl.Series:
-        figures = self._column.text(batch).str.replace(",", ".", literal=True)
-        hours, minutes, seconds = figures.str.extract_groups(DURATION).struct.unnest().cast(pl.Float64)
-        time = (figures.cast(pl.Float64, strict=False) * self._scale).fill_null(
-            (hours * 3600 + minutes * 60 + seconds) * SECOND
-        )
+        """Read numbers, and durations such as 1:30 or 2 days 01:30:00, whose first part is in the column's unit."""
+        numbers, suffixes = self._numbers.read(batch, self._column.index)
+        numbers = numbers if suffixes is None else numbers.set(suffixes.is_not_null(), None)
+        cells = self._column.text(batch).str.replace(r"(\d),(\d)", "$1.$2")
+        days, whole, sixtieths, seconds = cells.str.extract_groups(DURATION).struct.unnest().cast(pl.Float64)
+        time = numbers.fill_null(whole + sixtieths / 60) * self._scale
+        time += days.fill_null(0) * DAY + seconds.fill_null(0) * SECOND
         return time.set(~(time.abs() < 100_000 * HOUR).fill_null(False), None).round().cast(pl.Int64)
 
     def _names(self, batch: pl.DataFrame) -> pl.Series:
@@ -61,17 +66,14 @@ class ElapsedTimes:
         spans: dict[str, tuple[int, int]] = {}
         for batch in self._layout.batches():
             tags = table.tag.raw(batch) if table.tag else pl.lit("")
-            rows = batch.select(ROW, name=self._names(batch), tag=tags, time=self._since_start(batch)).drop_nulls(
-                "time"
-            )
+            rows = batch.select(ROW, name=self._names(batch), tag=tags, time=self._since_start(batch))
+            rows = rows.drop_nulls("time")
             if (back := rows.filter(pl.col("time").diff().over("name", "tag") < 0)).height:
-                fault = (
-                    f"{sheet}, row {back[ROW][0]}: {quoted(self._column.title)} runs backwards, as where a batch begins"
-                )
-                raise Refused(f"{fault}; add a column of batches, or name it with --role HEADER=batch.")
-            for name, first, last in (
-                rows.group_by("name", maintain_order=True).agg(first=pl.min("time"), last=pl.max("time")).rows()
-            ):
+                fault = f"{quoted(self._column.title)} runs backwards, as where a batch begins"
+                remedy = "add a column of batches, or name it with --role HEADER=batch"
+                raise Refused(f"{sheet}, row {back[ROW][0]}: {fault}; {remedy}.")
+            by_name = rows.group_by("name", maintain_order=True)
+            for name, first, last in by_name.agg(first=pl.min("time"), last=pl.max("time")).rows():
                 spans[name] = spans.get(name, (first, last))[0], last
         runs_on = len(spans) > 1 and (ends := [time for span in spans.values() for time in span]) == sorted(ends)
         if not self._batch or (runs_on and not self._layout.expected.lab):
@@ -83,9 +85,8 @@ class ElapsedTimes:
             begin = max((end // HOUR * HOUR + 2 * HOUR - spans[name][0] for _, end in placed.values()), default=start)
             placed[name] = begin, begin + spans[name][1]
         if len(placed) > 1:
-            self._layout.notes.say(
-                "The batches have no clock times, and were laid one after another from the start given."
-            )
+            fate = "were laid one after another from the start given"
+            self._layout.notes.say(f"The batches have no clock times, and {fate}.")
         return {name: placed[name][0] for name in spans}
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate, groupby, pairwise, zip_longest
@@ -18,7 +18,7 @@ from dryframe.adapters.files.timestamps import number_scale, parse_timestamp
 from dryframe.adapters.files.words import PART, WHOLE, key
 
 _MOST_TITLES, _MOST_DATED_TITLES, _SAMPLED_CELLS = 10, 5, 20
-_MARKS_UNIT = re.compile(r"(?i)^\W*(?:[%°]|deg|\w{1,3}[23²³]?/\w{1,3}\W*$)")
+MARKS_UNIT = re.compile(r"(?i)^\W*(?:[%°]|deg|\w{1,3}[23²³]?/\w{1,3}\W*$)")
 _CLOCK_NAMES = words.TIME | WHOLE["counted_time"]
 _SHAPE = str.maketrans("023456789", "1" * 9)  # cells that differ only in their digits are judged once
 
@@ -51,10 +51,8 @@ class SheetColumn:
     @cached_property
     def kind(self) -> Literal["stamp", "date", "clock", "number", "text", "empty"]:
         """What most of the sampled cells hold."""
-        some, timed = (
-            self.cells[:: len(self.cells) // _SAMPLED_CELLS + 1],
-            self.mentions("time") or self.has(words.TIME),
-        )
+        some = self.cells[:: len(self.cells) // _SAMPLED_CELLS + 1]
+        timed = self.mentions("time") or self.has(words.TIME)
         stamps = [parsed for cell in some if (timed or not is_number(cell)) and (parsed := parse_timestamp(cell))]
         if not stamps or (2 * len(stamps) < len(some) and not (self.has(words.TIME) and not all(map(is_number, some)))):
             return "empty" if not some else "number" if any(map(is_number, some)) else "text"
@@ -102,6 +100,16 @@ class Header(NamedTuple):
         """The cells above the names."""
         return [cell for row in self.legend for cell in row if cell]
 
+    def legend_of(self, name: str, column: SheetColumn) -> Iterator[str]:
+        """Yield what the rows above say of a channel: in its row of a legend, a row of units or a line of text."""
+        for row in self.legend:
+            if name in row[:4]:
+                yield from (cell for cell in row[row.index(name) + 1 :] if cell and not is_number(cell))
+            elif key(row[0]) in WHOLE["unit"]:
+                yield from filter(None, row[column.index :][:1])
+            elif re.fullmatch(rf"(?i)\W*{re.escape(name)}(?: ?[:=]| in )\D+", line := ", ".join(filter(None, row))):
+                yield line
+
 
 def find_header(sheet: Sheet, known: Callable[[str], bool], stated_row: int | None = None) -> Header:
     """Find the row that names the columns. `known` tells whether a text names one of the site's variables.
@@ -118,20 +126,17 @@ def find_header(sheet: Sheet, known: Callable[[str], bool], stated_row: int | No
     data = [index for index, columns in enumerate(timed) if clock in columns]
     wide = max(len(head[index]) for index in data)  # a logger's line about itself may be longer than its table
     highest = max(_last_timed(head) + 1, data[0] - 3) if counted else 0  # a title with a date has no numbers below it
-    above = (index for index in range(highest, data[: _MOST_DATED_TITLES + 1][-1]) if clock not in timed[index])
+    lowest = data[: _MOST_DATED_TITLES + 1][-1]
+    above = (index for index in range(highest, lowest) if clock not in timed[index])
     scores = {index: _header_score(head[index][:wide], clock, known) for index in above}
-    if stated := [
-        index
-        for index in range(data[: _MOST_DATED_TITLES + 1][-1])
-        if sheet.numbers[index] == stated_row and not timed[index]
-    ]:
+    if stated := [index for index in range(lowest) if sheet.numbers[index] == stated_row and not timed[index]]:
         names = stated[0]
     elif max(scores.values(), default=0) <= 0:
         return _without_header(sheet, data[0], known)
-    elif (
-        1 + len(head[names := max(scores, key=scores.__getitem__)]) < wide
-    ):  # a recorder's settings, above its channels
-        names = next((index for index in scores if index > names and len(head[index]) == wide), names)
+    else:
+        names = max(scores, key=scores.__getitem__)
+        if 1 + len(head[names]) < wide:  # a recorder's settings, above its channels
+            names = next((index for index in scores if index > names and len(head[index]) == wide), names)
     first = next(index for index in data if index > names)
     start = next((index for index in range(names + 1, first) if timed[index] or _is_data(head[index])), first)
     before_gap = {at for at in range(names) if sheet.numbers[at + 1] > sheet.numbers[at] + 1}
@@ -237,11 +242,9 @@ def _columns(rows: list[list[str]], below: int, data: list[list[str]]) -> list[S
             series = {text for at, text in under.items() if numeric[at] and not words.QUALITY.search(key(text))}
             for index, text in under.items():
                 own[index].append(words.JOINED.join((group, text)))
-                if len(series) > 1 and not _MARKS_UNIT.search(group):
+                if len(series) > 1 and not MARKS_UNIT.search(group):
                     own[index][upper] = own[index].pop() if upper == 0 else ""
-    units = next(
-        (row for row in rows[1:] if key(row[0]) in WHOLE["unit"] or any(map(_MARKS_UNIT.search, row[1:]))), None
-    )
+    units = next((row for row in rows[1:] if key(row[0]) in WHOLE["unit"] or any(map(MARKS_UNIT.search, row[1:]))), [])
     columns = [
         SheetColumn(at, name, tuple(filter(None, others)), cells[at], units[at] if units else "")
         for at, (name, *others) in enumerate(own)
@@ -283,15 +286,13 @@ def _unpivoted_days(sheet: Sheet) -> pl.DataFrame | None:
     """Unpivot a sheet with dates down the side and hours across the top. Its title or name gives the variable."""
     for top, (row, following) in enumerate(pairwise(sheet.head[: _MOST_TITLES + 1])):
         hours = {str(index): cell for index, cell in enumerate(row) if is_time(cell)}
-        day = next(
-            (str(at) for at, cell in enumerate(following[: min(map(int, hours), default=0)]) if _is_dated(cell)), ""
-        )
+        side = following[: min(map(int, hours), default=0)]
+        day = next((str(at) for at, cell in enumerate(side) if _is_dated(cell)), "")
         if len(hours) > 1 and day and not any(_is_dated(cell) or is_number(cell) for cell in row):
             rows = pl.concat(sheet.batches(DataRange(top + 1, len(row), len(row))), how="diagonal_relaxed")
             limits.within(limits.WORKBOOK_CELLS, rows.height * len(hours), str(sheet), "cells in a sheet of days")
-            cells = rows.select(ROW, pl.col(day, *hours).cast(pl.String)).unpivot(
-                index=[ROW, day], variable_name="hour"
-            )
+            rows = rows.select(ROW, pl.col(day, *hours).cast(pl.String))
+            cells = rows.unpivot(index=[ROW, day], variable_name="hour")
             cells = cells.sort(ROW, maintain_order=True).drop_nulls("value").with_columns(pl.col("hour").replace(hours))
             cells.columns = [ROW, "0", "1", "2"]
             titles = frame_of([*([" ".join(title).strip()] for title in sheet.head[:top]), ["date", "time", "value"]])

@@ -1,24 +1,25 @@
 """A sheet's tables and their channels, from the roles of its columns.
 
-A sheet may have a column for each tag, a row for each tag, or a pair of time and value columns for each tag.
+A sheet may have a column for each tag, a row for each tag, or tables side by side that each have their own times.
 """
 
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import polars as pl
 
 from dryframe.adapters.files import limits, words
-from dryframe.adapters.files.column_roles import ColumnRoles, keeps_time_for, quality_applies_to
+from dryframe.adapters.files.column_roles import ColumnRoles, keeps_time_for, qualities_by_column
 from dryframe.adapters.files.header import SheetColumn, find_header
 from dryframe.adapters.files.notes import Notes
 from dryframe.adapters.files.options import Options
 from dryframe.adapters.files.sheet import Batches, Sheet, texts
-from dryframe.adapters.files.time_columns import TimeColumns, find_time_columns, repeated_clocks
+from dryframe.adapters.files.time_columns import TimeColumns, find_time_columns, repeated_clocks, side_by_side
 from dryframe.adapters.files.timestamps import WrittenDate, dates_in
-from dryframe.adapters.files.variables import Expected, VariableNames, split_unit
+from dryframe.adapters.files.variables import Expected, VariableNames, split_unit, stated_units
 from dryframe.adapters.files.words import key
 
 LOGGER_MARK = "$RT_"  # begins the tag of a row of WinCC's that is no reading
@@ -36,12 +37,13 @@ class Channel:
     tag: tuple[str, ...] = ()  # its rows' cells under `TimedTable.keys`, where it has only some of the rows
     unit: SheetColumn | None = None  # beside it, in a wide table
     aliases: tuple[str, ...] = ()  # tags that tell it from others with its header: "Temp #2", "Logger A Temp"
+    legend: tuple[str, ...] = ()  # what the rows above the header say of it
 
     @property
     def unit_texts(self) -> tuple[str, ...]:
         """All the texts that may state the unit. What stands in a row or column of units is in square brackets."""
         units = (*self.tag[1:2], *(self.unit.cells[:1] if self.unit else ()), self.column.unit)
-        return (*self.texts, *(f"[{unit.strip('[]')}]" for unit in units if unit))
+        return (*self.texts, *(f"[{unit.strip('[]')}]" for unit in units if unit), *self.legend)
 
 
 @dataclass
@@ -51,9 +53,7 @@ class TimedTable:
     times: TimeColumns
     channels: list[Channel]
     own_clock: bool = False
-    keys: tuple[
-        SheetColumn | None, ...
-    ] = ()  # of the tag, the unit and the sensor, where rows are of different channels
+    keys: tuple[SheetColumn | None, ...] = ()  # of the tag, the unit and any sensors, where rows differ in channel
     reported: TimeColumns | None = None
     labels: dict[int, SheetColumn] = field(default_factory=dict)  # by slot
     places: tuple[SheetColumn, ...] = ()  # those that say which dryer or sampling point a row is from
@@ -72,9 +72,8 @@ class TimedTable:
     @property
     def batch(self) -> SheetColumn | None:
         """The column of batches, or else that of lots."""
-        return next(
-            (column for label in ("batch", "lot") for column, role in self.roles.items() if role == label), None
-        )
+        by_role = {role: column for column, role in self.roles.items()}
+        return by_role.get("batch") or by_role.get("lot")
 
 
 class Layout:
@@ -88,7 +87,9 @@ class Layout:
         self._roles = ColumnRoles(self.header.columns, self.names, expected, options)
         self._written_once: list[SheetColumn] = []
         self._typed_values: list[SheetColumn] = []  # a database has a column for each type, and fills one in a row
+        self._qualified: dict[SheetColumn, SheetColumn] = {}  # by column of results, the one with < or > before it
         self.tables = self._tables()
+        self._describe_channels()
 
     @cached_property
     def title_dates(self) -> list[list[WrittenDate]]:
@@ -107,6 +108,9 @@ class Layout:
                 batch, latest[column] = batch.with_columns(cells[1:]), cells[-1:]
             if values := [column.text(batch).replace(["NULL", "null", r"\N"], None) for column in self._typed_values]:
                 batch = batch.with_columns(pl.coalesce(values))
+            for column, qualifier in self._qualified.items():
+                signs = qualifier.text(batch).fill_null("").str.strip_chars("=")
+                batch = batch.with_columns((signs + column.text(batch)).alias(str(column.index)))
             yield batch
 
     def count_rows(self, *columns: SheetColumn | None, having: SheetColumn | None = None) -> Counter[tuple[str, ...]]:
@@ -114,12 +118,11 @@ class Layout:
         counts: Counter[tuple[str, ...]] = Counter()
         for batch in self.batches():
             if having:
-                batch = batch.filter(having.raw(batch).cast(pl.String).str.contains(r"^\s*[-+]?[\d.,]+"))
+                batch = batch.filter(having.raw(batch).cast(pl.String).str.contains(r"^\s*[-+]? *[\d.,]+"))
             cells = {f"key {at}": column.raw(batch) if column else pl.lit("") for at, column in enumerate(columns)}
             *combinations, amounts = batch.group_by(**cells, maintain_order=True).len()
-            for *combination, amount in zip(
-                *(texts(part).fill_null("") for part in combinations), amounts, strict=True
-            ):
+            stripped = (texts(part).fill_null("") for part in combinations)
+            for *combination, amount in zip(*stripped, amounts, strict=True):
                 counts[tuple(combination)] += amount
             limits.within(limits.TAGS, len(counts), str(self.sheet), "tags or codes in a column")
         return counts
@@ -133,21 +136,34 @@ class Layout:
         columns = [c for c in self.header.columns if (c.texts or c.cells) and roles.stated.get(c) != "ignore"]
         labels = roles.labels()
         places = tuple(column for column in columns if key(column.title) in chosen or roles.is_place(column))
-        free = [column for column in columns if column not in (*labels.values(), *places)]
+        self._qualified = {value: c for c, value in pairwise(columns) if c.any("[<>≤≥]=?") and c.all("[<>≤≥=]=?")}
+        free = [column for column in columns if column not in (*labels.values(), *places, *self._qualified.values())]
         candidates = [column for column in free if not roles.is_variable(column)]
-        if not (tables := self._time_value_pairs(repeated_clocks(candidates), free)):
-            source, titles = str(self.sheet), " ".join(self.header.titles) if self.title_dates else None
-            times, reported = find_time_columns(candidates, self.options, source, self.expected.lab, titles)
-            tables = [TimedTable(times, [], reported=reported, labels=labels, places=places)]
-            tables[0].roles = {column: self.expected.name(slot) for slot, column in labels.items()}
-            self._written_once += labels.values() if times.elapsed else ()
+        if tables := self._time_value_pairs(repeated_clocks(candidates), free):
+            return tables
+        source, titles = str(self.sheet), " ".join(self.header.titles) if self.title_dates else None
+        for span in side_by_side(candidates, free):
+            own = [column for column in candidates if column.index in span]
+            times, reported = find_time_columns(own, self.options, source, self.expected.lab, titles)
+            table = TimedTable(times, [], reported=reported, places=tuple(c for c in places if c.index in span))
+            table.labels = {slot: column for slot, column in labels.items() if column.index in span}
+            table.roles = {column: self.expected.name(slot) for slot, column in table.labels.items()}
+            self._written_once += table.labels.values() if times.elapsed else ()
             taken = (*times.columns, *(reported.columns if reported else ()))
-            self._add_channels(tables[0], [column for column in free if column not in taken])
-        headers, seen = Counter(one.texts for table in tables for one in table.channels), Counter[tuple[str, ...]]()
-        for channel in (one for table in tables for one in table.channels if headers[one.texts] > 1 and not one.tag):
-            seen[channel.texts] += 1
-            channel.aliases = (f"{channel.texts[0]} #{seen[channel.texts]}",)
+            self._add_channels(table, [column for column in free if column.index in span and column not in taken])
+            tables.append(table)
         return tables
+
+    def _describe_channels(self) -> None:
+        """Give each channel its legend, and number the columns that have one header."""
+        by_header: dict[tuple[str, ...], list[Channel]] = {}
+        for channel in (channel for table in self.tables for channel in table.channels):
+            channel.legend = tuple(self.header.legend_of(channel.texts[0], channel.column))
+            if not channel.tag:
+                by_header.setdefault(tuple(map(key, channel.texts)), []).append(channel)
+        for same in (same for same in by_header.values() if len(same) > 1):
+            for number, channel in enumerate(same, 1):
+                channel.aliases = (f"{channel.texts[0]} #{number}",)
 
     def _time_value_pairs(self, clocks: list[SheetColumn], columns: list[SheetColumn]) -> list[TimedTable]:
         """Return a table for each pair of a time and a value column, or none if the sheet has another form."""
@@ -175,24 +191,25 @@ class Layout:
         if tag and value:
             return self._add_tag_channels(table, tag, value, [c for c in rest if c not in (tag, value)], qualities)
         units = {column: unit for column in rest if (unit := self._roles.unit_beside(column, rest))}
-        sensor = self._roles.sensor_column([column for column in rest if column not in units.values()])
-        sensors = [name for (name,) in self.count_rows(sensor) if name and name != sensor.name] if sensor else []
+        rest = [column for column in rest if column not in units.values()]
+        keys = self._roles.sensor_columns(rest)
+        sensors = [row for row in self.count_rows(*keys) if row[0] not in ("", keys[0].name)] if keys else []
         limits.within(limits.TAGS, len(sensors) * len(rest), str(self.sheet), "tags or codes in a column")
-        if sensor and len(sensors) > 1:
-            table.keys, table.own_clock, table.roles[sensor] = (sensor, None, None), True, "sensor"
-        rest = [column for column in rest if column not in (*units.values(), table.tag)]
-        for column in rest:
-            own = tuple(quality for quality in qualities if quality_applies_to(quality, column, qualities, rest))
+        if len(sensors) > 1:
+            table.keys, table.own_clock = (keys[0], None, *keys[1:]), True
+            table.roles |= dict.fromkeys(keys, "sensor")
+        rest = [column for column in rest if column not in table.keys]
+        for column, own in qualities_by_column(qualities, rest).items():
             names = column.texts or (column.title,)
             if column is value and sum(other.kind == "number" for other in rest) == 1:  # a file a tag
                 names = (*names, *self.header.titles, self.sheet.tab or self.sheet.path.stem)
-            channel = Channel(names, column, own, unit=units.get(column))
+            channel = Channel(names, column, tuple(own), unit=units.get(column))
             if table.tag:
-                table.channels += [
-                    replace(channel, texts=(f"{s} {names[0]}", *column.texts[1:]), tag=(s, "", "")) for s in sensors
-                ]
+                for first, *others in sensors:
+                    name = " ".join((first, *others, names[0]))
+                    table.channels.append(replace(channel, texts=(name, *column.texts[1:]), tag=(first, "", *others)))
             else:
-                aliases = (f"{name} {form}" for name in sensors for form in (names[0], split_unit(names[0])[0]))
+                aliases = (" ".join((*row, form)) for row in sensors for form in (names[0], split_unit(names[0])[0]))
                 table.channels.append(replace(channel, aliases=tuple(aliases)))
         return None
 
@@ -205,17 +222,18 @@ class Layout:
         qualities: list[SheetColumn],
     ) -> None:
         """Add a channel for each tag, and for each sensor where several give one tag."""
-        unit = self._roles.called(rest, "unit")
-        sensor = self._roles.sensor_column([column for column in rest if column is not unit], tag)
-        table.keys, table.own_clock = (tag, unit, sensor), True
-        table.roles |= {tag: "tag", value: "value"} | ({sensor: "sensor"} if sensor else {})
+        unit = self._roles.called(rest, "unit") or next(filter(self._roles.holds_units, rest), None)
+        sensors = self._roles.sensor_columns([column for column in rest if column is not unit], tag)
+        table.keys, table.own_clock = (tag, unit, *sensors), True
+        table.roles |= {tag: "tag", value: "value"} | dict.fromkeys(sensors, "sensor")
         self._written_once += [tag] if 2 * len(tag.cells) <= self._roles.head_rows else []
-        if any(_TYPED_VALUE.fullmatch(key(column.name)) for column in rest):
-            self._typed_values = [value, *(column for column in rest if _TYPED_VALUE.fullmatch(key(column.name)))]
+        if typed := [column for column in rest if _TYPED_VALUE.fullmatch(key(column.name))]:
+            self._typed_values = [value, *typed]
         rows = [row for row in self.count_rows(*table.keys) if row[0] not in ("", tag.name)]
-        sensors = Counter(name for name, _ in {(name, device) for name, _, device in rows if device})
-        for name, stated, device in (row for row in rows if not row[0].startswith(LOGGER_MARK)):
-            own = f"{device} {name}".strip()
-            units = (*filter(None, [stated]), *(f"[{text}]" for text in words.BRACKETS.findall(value.name)))
-            names, aliases = (own if sensors[name] > 1 else name, *units), (own,) if device else ()
-            table.channels.append(Channel(names, value, tuple(qualities), (name, stated, device), aliases=aliases))
+        devices = {row: " ".join(row[2:]).strip() for row in rows if not row[0].startswith(LOGGER_MARK)}
+        sharing = Counter(name for name, _ in {(row[0], device) for row, device in devices.items() if device})
+        headed = [f"[{text}]" if bracketed else text for text, bracketed in stated_units([value.name])]
+        for row, device in devices.items():
+            own = f"{device} {row[0]}".strip()
+            names = (own if sharing[row[0]] > 1 else row[0], *filter(None, row[1:2]), *headed)
+            table.channels.append(Channel(names, value, tuple(qualities), row, aliases=(own,) if device else ()))

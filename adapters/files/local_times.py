@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from dryframe.adapters.files import words
 from dryframe.adapters.files.layout import Layout
 from dryframe.adapters.files.notes import quoted
 from dryframe.adapters.files.sheet import ROW, matching
@@ -10,6 +11,7 @@ from dryframe.adapters.files.timestamps import DAY, HOUR, SECOND, ParsedTimes, T
 from dryframe.ontology.refusal import Refused
 
 _MISTYPED = -1000 * 365 * DAY  # a date that the rows below it must not look past
+_TOTAL = rf"(?i)^\W*(?:{words.DATA['whole']['totals'].replace(' ', '|')})\W*$"
 _OVER_MIDNIGHT = 12 * HOUR  # a smaller step back is a row out of order
 
 
@@ -38,9 +40,8 @@ class LocalTimes:
     def _cells(self, batch: pl.DataFrame) -> pl.Series:
         times, cells = self._times, self._times.time.raw(batch)
         if times.within:
-            cells = pl.select(
-                pl.concat_str([c.text(batch).str.zfill(2) for c in (times.time, *times.within)], separator=":")
-            )[:, 0]
+            parts = [column.text(batch).str.zfill(2) for column in (times.time, *times.within)]
+            cells = pl.select(pl.concat_str(parts, separator=":")).to_series()
         cells = time_of_day(cells) if times.clock_alone else cells
         if times.calendar:
             year, month, day = (column.text(batch).str.zfill(2) for column in times.calendar)
@@ -66,7 +67,10 @@ class LocalTimes:
         clock = parsed.day.fill_null(0) % DAY + parsed.clock
         if self._times.date:
             parsed = self._parser.parse(cells := self._times.date.raw(batch))
-        attempt = matching(cells := cells.cast(pl.String), r"\d+[-./]\d+[-./]\d")
+        cells = cells.cast(pl.String)
+        if parsed.day.has_nulls():  # a total's hours are no time of day
+            clock = clock.set(matching(cells, _TOTAL), None)
+        attempt = matching(cells, r"\d+[-./]\d+[-./]\d")
         attempt |= matching(cells, r"\d") & clock.is_not_null() & bool(self._times.date)
         day = (parsed.day // DAY * DAY).set(parsed.day.is_null() & attempt, _MISTYPED)
         self._refuse_shift_dates(pl.DataFrame({"day": day, "clock": clock, ROW: batch[ROW]}))
@@ -80,12 +84,8 @@ class LocalTimes:
             last_day = self._title_day()
         steps = clock.drop_nulls().diff() % DAY
         way = -1 if 2 * (steps > DAY // 2).sum() > (steps != 0).sum() + 1 else 1  # the newest row may be first
-        rows = pl.concat(
-            [
-                pl.DataFrame([[last_day], [last_clock]], {"day": pl.Int64, "clock": pl.Int64}),
-                pl.DataFrame({"day": day, "clock": clock}),
-            ]
-        )
+        above = pl.DataFrame([[last_day], [last_clock]], {"day": pl.Int64, "clock": pl.Int64})
+        rows = pl.concat([above, pl.DataFrame({"day": day, "clock": clock})])
         dates, latest = pl.col("day").is_not_null().cum_sum(), pl.col("clock").forward_fill()
         midnights = (latest.diff() * way <= -_OVER_MIDNIGHT).fill_null(False).cast(pl.Int64).cum_sum().over(dates)
         rows = rows.select(pl.col("day").forward_fill() + way * DAY * midnights, latest.over(dates))
@@ -106,11 +106,9 @@ class LocalTimes:
         back = rows.with_columns(pl.col("day", "clock").diff()).filter(pl.col("day") + pl.col("clock") < 0)
         overnight = back.filter(pl.col("day") == 0, pl.col("clock") < -1.5 * _OVER_MIDNIGHT)
         # With one date and times that come again, one tag's day follows another's.
-        if 0 < overnight.height == back.height < rows.height / 2 and (
-            rows["day"].n_unique() > 1 or rows["clock"].is_unique().all()
-        ):
-            fault = (
-                f"the time passes midnight and the date in {quoted((self._times.date or self._times.time).title)} stays"
-            )
+        is_nightly = 0 < overnight.height == back.height < rows.height / 2
+        if is_nightly and (rows["day"].n_unique() > 1 or rows["clock"].is_unique().all()):
+            column = self._times.date or self._times.time
+            fault = f"the time passes midnight and the date in {quoted(column.title)} stays"
             remedy = "give the rows after midnight their calendar date, or leave their date empty"
             raise Refused(f"{self._layout.sheet}, row {overnight[ROW][0]}: {fault}; {remedy}.")

@@ -15,9 +15,9 @@ _MARKS = {"point": ".", "comma": ","}
 _TO_ASCII = dict(zip("０１２３４５６７８９．，－＋％−–\u00a0\u202f\u2009’", "0123456789.,-+%--   '", strict=True))
 _AMBIGUOUS = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"  # 1,234 is about one or about a thousand
 _GROUPED = r"^[-+]?[1-9][0-9]{{0,2}}(?:[{0}][0-9]{{2,3}})*[{0}][0-9]{{3}}(?:[{1}][0-9]*)?$"  # thousands, decimal
-_SUFFIXED = r"^'?([-+]?[0-9.,](?:[0-9.,]|[ '][0-9]{3})*(?:[eE][-+]?[0-9]+)?) ?([^0-9 .,:/+-].{0,15})?$"
+_SUFFIXED = r"^'?((?:[-+] *)?[0-9.,](?:[0-9.,]|[ '][0-9]{3})*(?:[eE][-+]?[0-9]+)?) ?([^0-9 .,:/+-].{0,15})?$"
 _BOTH_MARKS = re.compile(r"\.\d{3},|,\d{3}\.")
-_NUMBER = re.compile(r"[-+−]?(?:\d[\d.,' \u00a0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?(?: ?(?:%|°[CF]))?")
+_NUMBER = re.compile(r"(?:[-+−] *)?(?:\d[\d.,' \u00a0\u202f]*|[.,]\d+)(?:[eE][-+]?\d+)?(?: ?(?:%|°[CF]))?")
 
 
 def is_number(cell: str) -> bool:
@@ -62,7 +62,6 @@ class NumberReader:
     ) -> None:
         self._sheet, self._columns, self._batches, self._options = sheet, columns, batches, options
         self._head = {at: [row[at] for row in sheet.head[start:] if at < len(row)] for at in columns}
-
         self._marks: dict[int, str] = {}
         # A workbook's numbers have points whatever its texts have, unless a column has text such as 1.234,5.
         self._typed = {at for at in columns if not sheet.separator and not any(map(_BOTH_MARKS.search, self._head[at]))}
@@ -103,9 +102,8 @@ class NumberReader:
         if not doubtful.any() or not (doubtful := doubtful & matching(cells, _AMBIGUOUS)).any():
             return numbers, suffixes
         if column not in self._marks:
-            self._marks[column] = self._decide_mark(
-                column, texts(cells.filter(doubtful)), batch[ROW].filter(doubtful)[0]
-            )
+            first_row = batch[ROW].filter(doubtful)[0]
+            self._marks[column] = self._decide_mark(column, texts(cells.filter(doubtful)), first_row)
         thousands_marked = doubtful & ~matching(cells, f"[{_MARKS[self._marks[column]]}]")
         return (numbers * 1000).round().zip_with(thousands_marked, numbers), suffixes
 
@@ -120,21 +118,15 @@ class NumberReader:
         used = {name for name, mark in _MARKS.items() if matching(doubtful, f"[{mark}]").any()}
         thousands = doubtful.str.replace("[.,]", "").cast(pl.Float64)
         numbers = [cell for cells in self._head.values() for cell in cells if is_number(cell) and cell != "0"]
-        is_decimal = (
-            (used == {"point"} and self._sheet.separator == ",")
-            or not any(thousands.is_between(low, high).any() for low, high in self._columns[column])
-            or (
-                sum(map(len, self._columns.values())) >= 3
-                and numbers
-                and all(re.search(r"[.,]\d{3}$", n) for n in numbers)
-            )
-        )
+        in_limits = any(thousands.is_between(low, high).any() for low, high in self._columns[column])
+        are_several = numbers and sum(map(len, self._columns.values())) >= 3
+        is_fixed_format = are_several and all(re.search(r"[.,]\d{3}$", number) for number in numbers)
+        is_decimal = (used == {"point"} and self._sheet.separator == ",") or not in_limits or is_fixed_format
         if len(marks := marks or (used if is_decimal else set())) == 1:
             return marks.pop()
-        fault = (
-            f"{self._sheet}, row {row}: the mark in {quoted(doubtful[0])} could be a decimal mark or a thousands mark"
-        )
-        raise Ambiguous(fault, "give --decimal comma or --decimal point", "decimal", _MARKS)
+        fault = f"the mark in {quoted(doubtful[0])} could be a decimal mark or a thousands mark"
+        remedy = "give --decimal comma or --decimal point"
+        raise Ambiguous(f"{self._sheet}, row {row}: {fault}", remedy, "decimal", _MARKS)
 
     @cached_property
     def _marks_by_column(self) -> dict[int, set[str]]:

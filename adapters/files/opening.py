@@ -41,15 +41,16 @@ def layouts(paths: Sequence[Readable], expected: Expected, options: Options, not
 
 def _archive_layouts(archive: Archive, name: str, expected: Expected, options: Options, notes: Notes) -> list[Layout]:
     tables, refusals = [], {}
-    for file in archive.files:
+    logs = [file for file in archive.files if not words.is_event_log(file.stem)] or archive.files
+    for file in logs:
         try:
             tables += _file_layouts(file, expected, options, notes)
         except NoTable as refusal:
             refusals[file.name] = refusal
     if not tables:
         raise next(iter(refusals.values()), Refused(f"{name} is empty: export it again."))
-    if refusals:
-        notes.say(f"{name}: files without a table of times were not read: {listed(refusals)}.")
+    if unread := [file.name for file in archive.files if file.name in refusals or file not in logs]:
+        notes.say(f"{name}: lists of events, and files without a table of times, were not read: {listed(unread)}.")
     for layout in tables:
         layout.sheet = replace(layout.sheet, keeps=archive)
     return tables
@@ -58,7 +59,7 @@ def _archive_layouts(archive: Archive, name: str, expected: Expected, options: O
 def _file_layouts(path: Path, expected: Expected, options: Options, notes: Notes) -> list[Layout]:
     (sheets, stored), tables, refusals = _opened(path, expected.layouts, options, notes), {}, []
     own = [sheet for sheet in sheets if sheet.tab and words.names_dryer(sheet.tab, expected.dryer)]
-    for sheet in own or [sheet for sheet in sheets if not words.PATTERN["event_log"].search(sheet.tab or "")] or sheets:
+    for sheet in own or [sheet for sheet in sheets if not words.is_event_log(sheet.tab or "")] or sheets:
         try:
             tables[sheet] = Layout(sheet, expected, _options(sheet, stored, options, notes), notes)
         except NoTable as refusal:

@@ -108,6 +108,3 @@ def _value(name: str, text: str) -> object:
     if name in ("only", "role"):
         return (text.partition("=") if name == "only" else text.rpartition("="))[::2]
     return microseconds(text) if name == "hold" else int(text) if name == "header_row" else text
-
-
-options_of = named_options

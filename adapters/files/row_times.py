@@ -17,8 +17,10 @@ from dryframe.adapters.files.notes import Ambiguous, listed, quoted
 from dryframe.adapters.files.options import Order
 from dryframe.adapters.files.sheet import BATCH_CELLS, ROW, Batches
 from dryframe.adapters.files.time_columns import TimeColumns
-from dryframe.adapters.files.timestamps import HOUR, TimeParser, WrittenDate
+from dryframe.adapters.files.timestamps import DAY, HOUR, TimeParser, WrittenDate
 from dryframe.ontology.refusal import Refused
+
+_WHICH_PASS = "give --repeated-hour first, second or skip, or --file-timezone if the logger keeps winter time"
 
 
 class RowTimes:
@@ -31,16 +33,14 @@ class RowTimes:
         self._layout, self._table, self._times, self._peers = layout, table, times, peers
         peers.append(self)
         zoned = [c for c in layout.header.columns if c is times.time or words.PART["zone"].search(words.key(c.name))]
-        if (
-            len(
-                names := {name for column in zoned for name in re.findall(time_zones.ZONE_NAME, " ".join(column.cells))}
-            )
-            > 1
-        ):
+        names = {name for column in zoned for name in re.findall(time_zones.ZONE_NAME, " ".join(column.cells))}
+        if len(names) > 1:
             raise Refused(f"{layout.sheet} has times in {listed(sorted(names))}: export them in one zone.")
         texts = [*(text for column in times.columns for text in column.texts), *names]
+        others = (column for column in layout.header.columns if column.cells and column not in times.columns)
+        offsets = [f"{c.title}: {c.cells[0]}" for c in others if c.has(words.WHOLE["zone"])]
         stated, site = layout.options.file_timezone, layout.expected.timezone
-        self._zone = time_zones.zone_of_sheet(texts, layout.header.titles, stated, site, str(layout.sheet))
+        self._zone = time_zones.zone_of_sheet(texts, [*layout.header.titles, *offsets], stated, site, str(layout.sheet))
 
     def with_times(self, batches: Batches, name: str) -> Batches:
         """Yield the batches with a new column `name`: microseconds since 1970, null where a row has no time."""
@@ -58,6 +58,8 @@ class RowTimes:
         for batch, following in pairwise(chain((batch for batch in batches if batch.height), [None])):
             assert batch is not None
             local, offset = wall.read(batch)
+            if not self._table.keys:
+                self._refuse_twelve_hour_clock(batch, local)
             first = second = local - offset
             if first.null_count() > local.null_count():
                 first, second = map(first.fill_null, time_zones.utc_candidates(local, self._zone))
@@ -76,19 +78,14 @@ class RowTimes:
         layout, choice = self._layout, self._layout.options.repeated_hour
         rows = batch.with_row_index("position").drop_nulls(name)
         doubtful = ((rows[name] != rows["second"]) & (rows["position"] < cut)).to_numpy()
-        tags = sum(
-            (c.raw(rows).hash().to_numpy().astype(np.int64) for c in self._table.keys if c),
-            np.zeros(rows.height, np.int64),
-        )
+        keys = [str(column.index) for column in self._table.keys if column]
+        tags = rows[keys].hash_rows().to_numpy() if keys else np.zeros(rows.height, np.int64)
         later, skipped = np.zeros(batch.height, bool), np.zeros(batch.height, bool)
         for run, second in time_zones.repeated_hour_runs(rows["local"].to_numpy(), doubtful, tags):
             if second is None and choice is None:
                 place = self._place(rows[int(run.start)])
                 fault = f"{place} came twice as the clocks went back, and the rows' order does not say which"
-                remedy = (
-                    "give --repeated-hour first, second or skip, or --file-timezone if the logger keeps winter time"
-                )
-                layout.notes.refuse_row(Ambiguous(fault, remedy, "repeated_hour", ("first", "second", "skip")))
+                layout.notes.refuse_row(Ambiguous(fault, _WHICH_PASS, "repeated_hour", ("first", "second", "skip")))
             positions = rows["position"].to_numpy()[run]
             later[positions] = choice == "second" if second is None else second
             skipped[positions] = second is None and choice in ("skip", None)
@@ -96,6 +93,16 @@ class RowTimes:
         layout.notes.count("row", "in the hour that repeats were placed in its second pass", int(later.sum()))
         time = batch["second"].zip_with(pl.Series(later), batch[name]).alias(name)
         return batch.with_columns(time)[:cut].filter(~skipped[:cut])
+
+    def _refuse_twelve_hour_clock(self, batch: pl.DataFrame, local: pl.Series) -> None:
+        """Refuse rows that are in order only if 1:00 after 12:00 is in the afternoon."""
+        if local.is_sorted() or not (local % DAY).is_between(HOUR, 13 * HOUR, "left").all():
+            return
+        steps = local.forward_fill().diff()
+        afternoon = (steps.is_between(-12 * HOUR, -6 * HOUR) & (local % DAY < 7 * HOUR)).fill_null(False)
+        if 0 < afternoon.sum() == (steps < 0).sum() <= (steps > 0).sum():
+            fault = f"{self._place(batch.filter(afternoon)[0])} follows a later hour, as on a clock without AM and PM"
+            raise Refused(f"{fault}; write the afternoon's times as in 13:30 or, if they are right, sort the rows.")
 
     def _refuse_lost_hour(self, row: pl.DataFrame) -> None:
         minutes = min(time_zones.offsets_of(self._zone).values()) * 60 // HOUR
@@ -113,9 +120,8 @@ class RowTimes:
         return LocalTimes(self._layout, self._times, TimeParser(order, zone, self._layout.sheet.serial_1970))
 
     def _times_by_order(self, orders: tuple[Order, ...], with_others: bool) -> Iterator[TimesByOrder]:
-        for clock in (
-            [peer for peer in self._peers if peer._times.elapsed is not peer._times.time] if with_others else [self]
-        ):
+        dated = [peer for peer in self._peers if peer._times.elapsed is not peer._times.time]
+        for clock in dated if with_others else [self]:
             walls = {order: clock._local_times(partial(_order_of, order)) for order in orders}
             for batch in clock._layout.batches():
                 yield {order: wall.read(batch)[0].drop_nulls().to_numpy() for order, wall in walls.items()}

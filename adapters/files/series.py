@@ -104,11 +104,18 @@ class SeriesCheck:
             return Refused(
                 f"{paths[0].name} gives {name} twice and differently from {when} on, as two sensors would: {remedy}."
             )
-        tag = f"{file_marks(paths)[paths[1]]}{FILE_MARK}{expected.variables[slot].tag or name}"
+        fault, marks = (
+            f"{paths[0].name} and {paths[1].name} give {name} differently for the same hours",
+            file_marks(paths),
+        )
+        if marks[paths[0]] == marks[paths[1]]:
+            return Refused(
+                f"{fault}: put each sensor's name into that of its file or, for one sensor, export one file."
+            )
+        tag = f"{marks[paths[1]]}{FILE_MARK}{expected.variables[slot].tag or name}"
         refusal = TwoSensors(
-            f"{paths[0].name} and {paths[1].name} give {name} differently for the same hours. If they are of two "
-            f"sensors, give each a signal whose `tag` begins with a word of its file's name, as in {quoted(tag)}. "
-            "If they are of one, export its whole period again as one file."
+            f"{fault}. If they are of two sensors, give each a signal whose `tag` begins with a word of its file's "
+            f"name, as in {quoted(tag)}. If they are of one, export its whole period again as one file."
         )
         refusal.files = paths[0].name, paths[1].name
         return refusal

@@ -3,7 +3,7 @@
 import polars as pl
 
 from dryframe.adapters.files import words
-from dryframe.adapters.files.header import SheetColumn
+from dryframe.adapters.files.header import MARKS_UNIT, SheetColumn
 from dryframe.adapters.files.layout import LOGGER_MARK, Layout, TimedTable
 from dryframe.adapters.files.notes import Ambiguous, listed, quoted
 from dryframe.adapters.files.sheet import ROW, Batches, matching
@@ -30,7 +30,7 @@ def _other_places(layout: Layout, column: SheetColumn) -> list[str]:
     names = [name for (name,) in layout.count_rows(column) if name and name != column.name]
     wanted = {key(value) for header, value in options.only if key(header) == key(column.title)}
     own = [name for name in names if (key(name) in wanted if wanted else words.names_dryer(name, expected.dryer))]
-    outlets = [name for name in names if not words.names_feed(name)]
+    outlets = [name for name in names if not words.names_other_sample(name)]
     if expected.lab and not (own or wanted) and len(outlets) == 1 and words.PRODUCT.search(outlets[0]):
         own = outlets
     if own or not names or (options.excerpt and wanted):
@@ -85,6 +85,8 @@ def _refuse_other_header(layout: Layout, table: TimedTable, rows: pl.DataFrame) 
     for column in (channel.column for channel in table.channels):
         cells, own = column.text(rows), set(map(key, column.texts))
         headed = set(cells.filter(is_header).drop_nulls().head(1000))
+        if column.unit and is_header.any():
+            headed.update(filter(MARKS_UNIT.search, cells.filter(is_header.shift(fill_value=False)).drop_nulls()))
         for cell in cells.filter(matching(cells, r"^\D")).unique(maintain_order=True).head(50):
             if key(cell) not in own and (cell in headed or layout.names.is_named(cell)):
                 fault = f"a second header has {quoted(cell)} where the first has {quoted(column.title)}"

@@ -4,14 +4,14 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from dryframe.adapters.files import words
+from dryframe.adapters.files import limits, words
 from dryframe.adapters.files.header import SheetColumn
 from dryframe.adapters.files.notes import Ambiguous, NoTable, listed, quoted
 from dryframe.adapters.files.options import Options
-from dryframe.adapters.files.timestamps import CLOCK_WORD, DAY, number_scale, parse_timestamp
+from dryframe.adapters.files.timestamps import CLOCK_WORD, DAY, ROUNDED_COUNT, number_scale, parse_timestamp
 from dryframe.adapters.files.words import WHOLE, key
 
-DURATION = r"^(\d{1,5}):([0-5]\d):([0-5]\d(?:\.\d+)?)$"
+DURATION = r"^(?:(\d{1,3})(?:\.| ?d(?:ays?)?,? ?))?(\d{1,5}):([0-5]\d(?:\.\d+)?)(?::([0-5]\d(?:\.\d+)?))?$"
 _SUFFIX = r"(?i)AM|PM|(?:UTC|GMT)(?:[-+]\d\d?(?::?\d\d)?)?|[-+]\d\d:\d\d|[CEW]ES?T|MES?Z|[CEMP][DS]T|上午|下午"
 _NUMERIC_CLOCK = r"(?:[01]?\d|2[0-4])[.,][0-5]\d|[0-2]?\d[0-5]\d(?:[0-5]\d)?|0[.,]\d{3,}|\D*"
 _Columns = list[SheetColumn]
@@ -59,13 +59,23 @@ def is_timed(column: SheetColumn) -> bool:
 
 def repeated_clocks(columns: _Columns) -> _Columns:
     """Return the time columns of a trend export, which has one on the left of each tag's values, or none."""
-    clocks = [
-        column for column in columns if is_timed(column) and column.kind != "clock" and not _is_report_time(column)
-    ]
+    clocks = [c for c in columns if is_timed(c) and c.kind != "clock" and not _is_report_time(c)]
     clocks = [column for column in clocks if (column.kind == "number") == (clocks[0].kind == "number")]
     strides = {later.index - earlier.index for earlier, later in pairwise(clocks)}
     spaced = 2 <= min(strides, default=0) <= 4 and all(stride % min(strides) == 0 for stride in strides)
     return clocks if spaced and columns[-1].index > clocks[-1].index else []
+
+
+def side_by_side(candidates: _Columns, columns: _Columns) -> list[range]:
+    """Return the span of each table in a sheet. Another begins where a header of times comes again over other times."""
+    timed = [c for c in candidates if is_timed(c) and not _is_report_time(c)] or [*filter(_counts_time, candidates)]
+    names = [column.keys[0].rstrip("0123456789") for column in timed]
+    again = [column for at, column in enumerate(timed) if names[at] and names[at] in names[:at]]
+    differ = any(column.cells != timed[names.index(column.keys[0].rstrip("0123456789"))].cells for column in again)
+    starts = [column.index for column in again if all(other.index != column.index - 1 for other in again)]
+    spans = [range(start, stop) for start, stop in pairwise([0, *starts, limits.COLUMNS])]
+    values = [column.index for column in columns if column.kind == "number" and column not in timed]
+    return spans if differ and all(any(at in span for at in values) for span in spans) else [range(limits.COLUMNS)]
 
 
 def find_time_columns(
@@ -76,46 +86,48 @@ def find_time_columns(
     `titles` are the texts above the header, or None if neither they nor the file's name have a date.
     """
     wanted = options.time_column
-    reports = [column for column in columns if _is_report_time(column) and key(column.title) != key(wanted or "")]
-    counters = [column for column in columns if _counts_time(column)]
-    times = _choose([column for column in columns if column not in (*reports, *counters)], wanted, source, lab)
+    # Such a number counts from some epoch that is not known, and is neither a time of day nor elapsed.
+    usable = [c for c in columns if is_timed(c) or not (c.cells and c.all(rf"\d{{10,}}(?:[.,]\d+)?|{ROUNDED_COUNT}"))]
+    reports = [column for column in usable if _is_report_time(column) and key(column.title) != key(wanted or "")]
+    counters = [column for column in usable if _counts_time(column)]
+    times = _choose([column for column in usable if column not in (*reports, *counters)], wanted, source, lab)
     counters += [column for column in columns if not times and column.keys[0] in WHOLE["milliseconds"]]
     if elapsed := _elapsed(times, counters, titles, options):
         return elapsed, None
     if times is None and reports and lab:
         fault = f"{quoted(reports[0].title)} says when a result was known, and no column when its sample was taken"
-        raise NoTable(
-            f"{source}: {fault}; add one or, if they are the same, give --time-column {quoted(reports[0].title)}."
-        )
+        remedy = f"add one or, if they are the same, give --time-column {quoted(reports[0].title)}"
+        raise NoTable(f"{source}: {fault}; {remedy}.")
     if not (times := times or _choose(reports, wanted, source, lab)):
         cell = next((column.cells[0] for column in columns if column.cells and column.has(words.TIME)), "")
         headers = listed(column.title for column in columns) + (f" ({quoted(cell)} is none)" if cell else "")
         remedy = "add one that is called time, with cells such as 2024-01-31 14:30:00"
-        if re.fullmatch(r"#+|\d\d:\d\d\.\d", cell):
+        if re.fullmatch(rf"#+|\d\d:\d\d\.\d|{ROUNDED_COUNT}", cell):
             remedy = "Excel has saved the times as it showed them, so give the file as it was before Excel opened it"
         raise NoTable(f"{source} has no column of dates and times among {headers}: {remedy}.")
     if not (lab and reports):
         return times, None
     reported = _choose(reports, None, source, strict=False) or TimeColumns(reports[0])
-    return times, reported._replace(
-        date=reported.date or times.date or times.time
-    ) if reported.clock_alone else reported
+    if reported.clock_alone:
+        reported = reported._replace(date=reported.date or times.date or times.time)
+    return times, reported
 
 
 def elapsed_unit(column: SheetColumn) -> str | None:
     """Return the one unit of time that a column's header or its cells state. "h:min" states none."""
     header, forms = " ".join(column.texts), words.DATA["elapsed_units"].items()
     stated = [unit for unit, form in forms if re.search(rf"(?i)(?<![a-z])(?:{form})(?![a-z])", header)]
-    return "s" if column.any(DURATION) else stated[0] if len(stated) == 1 else None
+    return "h" if column.any(r".*:\d\d:.*") else stated[0] if len(stated) == 1 else None
 
 
 def _counts_time(column: SheetColumn) -> bool:
     """Whether a column's header says that it holds a length of time, which a time of day cannot be."""
-    scale = number_scale(column.cells[0]) if column.kind == "number" else None
-    is_moment = scale and not column.mentions("elapsed") and not (scale == DAY and elapsed_unit(column))
-    if column.kind not in ("number", "clock") or is_moment:
+    scale, unit = number_scale(column.cells[0]) if column.kind == "number" else None, elapsed_unit(column)
+    is_moment = scale and not column.mentions("elapsed") and not (scale == DAY and unit not in (None, "d"))
+    is_duration = column.kind == "clock" or (column.kind == "text" and column.any(DURATION))
+    if not (column.kind == "number" or is_duration) or is_moment:
         return False
-    has_unit = column.kind == "number" and elapsed_unit(column) not in (None, "h" if column.has(words.TIME) else None)
+    has_unit = unit == "min" if is_duration else unit not in (None, "h" if column.has(words.TIME) else None)
     is_time = column.mentions("clock") or column.has(words.TIME - WHOLE["hour"])
     is_plain = column.kind == "number" and column.keys[0] in WHOLE["counted_time"]
     is_other = column.kind == "number" and not (column.has(words.TIME) or column.mentions("sampled"))  # "Drying time"
@@ -158,9 +170,7 @@ def _choose(columns: _Columns, wanted: str | None, source: str, strict: bool) ->
 
     def best(among: _Columns) -> SheetColumn:
         chosen = max(among, key=_time_rank)
-        equals = [
-            other.title for other in among if _time_rank(other) == _time_rank(chosen) and other.cells != chosen.cells
-        ]
+        equals = [c.title for c in among if _time_rank(c) == _time_rank(chosen) and c.cells != chosen.cells]
         if strict and equals:
             fault = f"{source} has several columns of times, {listed([chosen.title, *equals])}"
             remedy = f"say which is the time of sampling, as in --time-column {quoted(chosen.title)}"
@@ -178,9 +188,7 @@ def _choose(columns: _Columns, wanted: str | None, source: str, strict: bool) ->
     calendar, parts = _parts(columns, "year", "month", "day"), _parts(columns, "hour", "minute", "second")
     calendar = calendar if len(calendar) == 3 and not dates else ()
     parts = parts if not clocks and len(parts) > (not calendar) else ()
-    clocks = (
-        clocks or [*parts[:1]] or [column for column in columns if column not in timed and _is_numeric_clock(column)]
-    )
+    clocks = clocks or [*parts[:1]] or [c for c in columns if c not in timed and _is_numeric_clock(c)]
     milliseconds = next((column for column in columns if column.keys[0] in WHOLE["milliseconds"]), None)
     suffix = next((column for column in columns if column.cells and column.all(_SUFFIX)), None)
     if stamps and not (dates and clocks and max(map(_time_rank, clocks)) > max(map(_time_rank, stamps))):

@@ -16,7 +16,8 @@ from dryframe.ontology.refusal import Refused
 
 Zone = str | int  # a name, or the microseconds by which a fixed clock is ahead of UTC
 ZONE_NAME = r"(?i)\b(?:Africa|America|Asia|Atlantic|Australia|Etc|Europe|Indian|Pacific|US)/[\w/+-]+"
-_OFFSET = r"(?i)(?<![a-z])(?:utc|gmt)(?: ?([-+])(\d\d?)(?::?([0-5]\d))?)?(?![a-z])"
+_OFFSET = r"(?i)(?<![a-z])(?:utc|gmt)(?: ?([-+]) ?(\d\d?(?:\.(?:5|75))?)(?:[:.]?([0-5]\d))?)?(?![a-z])"
+_JOINED_UTC = r"(?<=[a-z])UTC|(?i:(?<=time|date)(?:utc|gmt)|(?:utc|gmt)(?=time|date))|\(Z\)|\((?=[-+]\d\d:\d\d\))"
 _REMEDY = "give that zone to --file-timezone, by a name such as America/Chicago or, for a fixed clock, as in UTC-6"
 _SET_BACK = HOUR // 12  # a smaller step back is a logger's hiccup
 
@@ -24,20 +25,19 @@ _SET_BACK = HOUR // 12  # a smaller step back is a logger's hiccup
 def parse_zone(zone: str) -> Zone:
     """Check a zone's name, or parse a fixed clock such as UTC+2."""
     if offset := re.fullmatch(_OFFSET, zone):
-        return int(f"{offset[1] or '+'}1") * (int(offset[2] or 0) * 3600 + int(offset[3] or 0) * 60) * SECOND
+        return int(f"{offset[1] or '+'}1") * int(float(offset[2] or 0) * 60 + int(offset[3] or 0)) * 60 * SECOND
     try:
         pl.Series([0], dtype=pl.Datetime("us")).dt.replace_time_zone(ZoneInfo(zone).key)
     except (KeyError, ValueError, OSError, pl.exceptions.PolarsError):
-        raise Refused(
-            f"The time zone {quoted(zone)} is unknown: use a name such as Europe/Tallinn, or UTC+2."
-        ) from None
+        remedy = "use a name such as Europe/Tallinn, or UTC+2"
+        raise Refused(f"The time zone {quoted(zone)} is unknown: {remedy}.") from None
     return zone
 
 
 def zone_of_sheet(header: Iterable[str], titles: list[str], stated: str | None, site: str, source: str) -> Zone:
     """Return the zone that a header such as "Time (UTC)" or a title gives, or else the `stated` one or the site's."""
     zone = parse_zone(stated or site)
-    header = [re.sub(r"(?<=[a-z])UTC|\((?=[-+]\d\d:\d\d\))", " UTC", text) for text in header]
+    header = [re.sub(_JOINED_UTC, " UTC ", text.replace("−", "-")) for text in header]
     universal = ["UTC" for title in titles if re.fullmatch(r"\D*\((?:UTC|GMT)\)\D*", title)]  # and of no one moment
     titled = words.PATTERN["zone_title"].findall(" | ".join(titles)) or universal
     for text in (*header, *(re.sub(r"^(?=[-+]\d\d:\d\d)", "UTC", title) for title in titled)):
@@ -46,9 +46,8 @@ def zone_of_sheet(header: Iterable[str], titles: list[str], stated: str | None, 
         if offset := (re.search if text in header else re.match)(_OFFSET, text):
             return parse_zone(offset[0])
         if not stated and not _may_name(text, zone):
-            raise Ambiguous(
-                f"{source} keeps the clock {quoted(text)}, which is not that of {site}", _REMEDY, "file_timezone"
-            )
+            fault = f"{source} keeps the clock {quoted(text)}, which is not that of {site}"
+            raise Ambiguous(fault, _REMEDY, "file_timezone")
     return zone
 
 
@@ -57,16 +56,24 @@ def _may_name(text: str, zone: Zone) -> bool:
     offsets = offsets_of(zone)
     if bracketed := re.search(r"\(((?:UTC|GMT)[-+]\d\d?(?::[0-5]\d)?)\)", text):
         return parse_zone(bracketed[1]) in (offsets.values() if bracketed.start() else [min(offsets.values())])
+    if number := re.fullmatch(r"\s*([-+]?\d{1,5}(?:\.\d+)?)\s*h?\s*", text):  # in hours, hhmm, minutes or seconds
+        return any(round(float(number[1]) * unit) in offsets.values() for unit in (HOUR, HOUR / 100, HOUR / 60, SECOND))
+    if windows := re.search(r"(?:[A-Z][\w.]* )+(?=(?:Standard|Daylight) Time)", text):
+        from babel.core import get_global
+
+        if name := get_global("windows_zone_mapping").get(f"{windows[0]}Standard Time"):
+            return set(offsets_of(name).values()) == set(offsets.values())
     for word in map(str.casefold, re.findall(r"\b[A-Z]{3,4}\b", text)):
         if word in words.DATA["zones"] and word not in offsets:
-            summer = len(word) == 4 or word.endswith("dt")
-            return bool(words.DATA["zones"][word] * HOUR == (max if summer else min)(offsets.values()))
+            summer = word.endswith(("dt", "sz")) or word in ("west", "cest", "eest")
+            return bool(words.DATA["zones"][word] == (max if summer else min)(offsets.values()) / HOUR)
     return True
 
 
 def abbreviation_offset(name: str, zone: Zone, source: str) -> int:
     """Return the offset from UTC, in microseconds, of an abbreviation such as "cest" after a time."""
-    offsets = {known: int(hours) * HOUR for known, hours in words.DATA["zones"].items()} | offsets_of(zone)
+    offsets = {known: int(hours) * HOUR for known, hours in words.DATA["zones"].items() if hours is not None}
+    offsets |= offsets_of(zone)
     if name not in offsets:
         fault = f"{source}: {quoted(name.upper())} after a time is no time zone that can be known"
         raise Ambiguous(fault, "give the zone's name to --file-timezone, as in America/Chicago", "file_timezone")

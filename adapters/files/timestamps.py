@@ -17,8 +17,11 @@ SECOND, HOUR, DAY = 10**6, 3600 * 10**6, 86400 * 10**6
 EPOCH = date(1970, 1, 1).toordinal()
 CLOCK_WORD = r" ?(?:uhr|hrs|h|ч)\.?"
 _SERIAL_DAYS = (30_000, 73_000)  # a spreadsheet's days since 1899-12-30: the years 1982 to 2099
-_UNIX_SECONDS = (5e8, 4.1e9)  # the years 1985 to 2099
-_TO_THE_HOUR = r"^(20[0-3]\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-4])$"  # no Unix time before 2033
+_UNIX_SECONDS = (9.46e8, 3e9)  # the years 2000 to 2064, which keeps out the counts of LabVIEW, .NET and Apple
+_MONTH_DAY_HOUR = r"(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-4])"
+_TO_THE_HOUR = rf"^(20[0-3]\d){_MONTH_DAY_HOUR}$"  # neither this nor the next is a Unix time before 2033
+_SHORT_YEAR = rf"^(2[1-9]|3\d){_MONTH_DAY_HOUR}([0-5]\d)([0-5]\d)?$"
+ROUNDED_COUNT = r"\d[.,]\d{1,5}E\+\d\d"  # how Excel saves a long number, with its last digits lost
 
 # In turn, these bring a cell to a date in three parts and a time of day with colons.
 _REWRITES: dict[str | re.Pattern[str], Any] = {
@@ -39,6 +42,7 @@ _REWRITES: dict[str | re.Pattern[str], Any] = {
     words.PATTERN["am"]: " am ",
     words.PATTERN["pm"]: " pm ",
     r"(?<![\d:])(\d\d?):(\d\d?):(\d\d?)(?!\d)": lambda m: f"{m[1]}:{m[2]:0>2}:{m[3]:0>2}",
+    _SHORT_YEAR: lambda m: f"{m[1]}/{m[2]}/{m[3]} {m[4]}:{m[5]}:{m[6] or '00'}",
     r"^(\d{8})[ -]?(\d\d)(\d\d)(\d\d)?(?!\d)": lambda m: f"{m[1]} {m[2]}:{m[3]}:{m[4] or '00'}",
     _TO_THE_HOUR: r"\1-\2-\3 \4:00",
     r"^((?:19|20)\d\d)(\d\d)(\d\d)(?![\d.,])": r"\1-\2-\3",
@@ -109,7 +113,8 @@ def parse_timestamp(cell: str) -> Timestamp | None:
     if not half and (leading := re.search(r"\b[ap]m\b", rest)):
         rest, half = rest.replace(leading[0], " "), leading[0]
     written, hour = _date(rest), int(time[1])
-    is_span = time[6] == "-" and not (time[3] or (written and written.orders == ("ymd",)))  # as 08:00-09:00
+    has_zone = time[3] or re.search("utc|gmt", time[0]) or (written and written.orders == ("ymd",))
+    is_span = time[6] == "-" and not has_zone  # as 08:00-09:00
     if (rest.strip() and not written) or hour > 24 or (half == "am" and hour > 12) or is_span:
         return None
     hour = hour % 12 + 12 * (half == "pm") if half else hour
@@ -166,13 +171,14 @@ def dates_in(text: str) -> list[WrittenDate]:
 
 def number_scale(cell: str) -> float | None:
     """The microseconds in one unit of a number that can be a time: a serial day, or Unix s, ms, µs or ns."""
-    if not re.fullmatch(r"[0-9]+(?:[.,][0-9]*)?(?:[eE]\+?[0-9]+)?", cell) or re.match(_TO_THE_HOUR, cell):
+    if not re.fullmatch(r"[0-9]+(?:[.,][0-9]*)?(?:[eE]\+?[0-9]+)?", cell):
+        return None
+    if re.fullmatch(f"{_TO_THE_HOUR}|{_SHORT_YEAR}|{ROUNDED_COUNT}", cell):
         return None
     if _SERIAL_DAYS[0] <= (number := float(cell.replace(",", "."))) < _SERIAL_DAYS[1]:
         return DAY
-    return next(
-        (s for s in (SECOND, 1000, 1, 1e-3) if _UNIX_SECONDS[0] <= number * s / SECOND < _UNIX_SECONDS[1]), None
-    )
+    low, high = _UNIX_SECONDS
+    return next((scale for scale in (SECOND, 1000, 1, 1e-3) if low <= number * scale / SECOND < high), None)
 
 
 class ParsedTimes(NamedTuple):
@@ -221,9 +227,8 @@ class TimeParser(NamedTuple):
     def _parse_counts(self, cells: pl.Series, scale: float) -> ParsedTimes:
         """Parse a spreadsheet's serial days, which are local, or a count since 1970, which is UTC."""
         number, (low, high) = cells.cast(pl.Float64, strict=False), _SERIAL_DAYS if scale == DAY else _UNIX_SECONDS
-        number = number.set(
-            ~(number * (1 if scale == DAY else scale / SECOND)).is_between(low, high).fill_null(False), None
-        )
+        in_range = (number * (1 if scale == DAY else scale / SECOND)).is_between(low, high)
+        number = number.set(~in_range.fill_null(False), None)
         if scale != DAY:
             return _from_epoch((number * scale).round().cast(pl.Int64), universal=True)
         # Five decimals of a day are 0.86 s: take the whole second, or minute, that was rounded to them.

@@ -17,14 +17,17 @@ from dryframe.ontology.refusal import Refused
 
 _DEGREES = r"(?:(?i:deg(?:rees?)?)[._ ]?|[\x80-\u024f\u0e00-\u0e7f\u2500-\u25ff\ufffd])[CF]$"  # or a garbled sign
 _DEGREES += "|(?i:fahrenheit|celsius|kelvin)$"
+_RATE = r"[^\W\d_]{1,3}[23²³]?/(?:h|hr|s|min|d)$"
+_AFTER_WORDS = re.compile(rf"(?:, ?|\bin |\d ?(?:-|\.\.+|to) ?\d+ ?|.{{12}} )(°[CF]$|{_RATE})")  # in brackets
 _TRAILING = re.compile(
-    rf"(?:, *| +in +|\n|[ _](?={_DEGREES})|\s*(?=[%°º℃℉]))"
+    rf"(?:, *| +in +|\n|(?i:units?): +|[ _](?={_DEGREES}|{_RATE})|\s*(?=[%°º℃℉]))"
     r"((?<=[, _\n])[^\s,]{1,12}(?: [^\s,]{1,6})?|[%°º℃℉].{0,12})$"
 )
 _LOOKS_LIKE_UNIT = re.compile(
     r"^(?:[%°].{0,8}|[x×*]? ?(?:0[.,]0*1|1/10+|10+) ?[%°].{0,3}|[^\W\d_]{1,6}[23²³]?/[^\W\d_]{1,6}[23²³]?)$"
 )
-_BASES: dict[str, str] = words.DATA["bases"]
+_BASES = {basis: "|".join(forms) for basis, forms in words.DATA["bases"].items()}
+_BASIS_SUFFIX = re.compile(r"(?i)(?:moisture|\bmc)(?:[ _]content)?[ _]?([dw]\.?b)\.?$")
 # What keyboards and wrong code pages make of a symbol. One ³ is too little to tell a code page by.
 _MISTYPED = {"％": "%", "°c": "°C", "°f": "°F", "mł": "m³", "mі": "m³"}
 
@@ -66,6 +69,7 @@ def is_unit(text: str) -> bool:
 
 def normalised_unit(unit: str) -> str:
     """A unit without its basis, in the Latin letters that the ontology uses."""
+    unit = re.sub(r"(?i)(?<=g) ?(?:water|h2o)(?=/)", "", unit)
     unit = re.sub("|".join(_BASES.values()), "", unit, flags=re.IGNORECASE).strip(" ,")
     for mistyped, symbol in _MISTYPED.items():
         unit = unit.replace(mistyped, symbol)
@@ -101,44 +105,40 @@ def unreadable_unit(texts: Sequence[str]) -> str | None:
     """
     for written, bracketed in stated_units(texts):
         unit = normalised_unit(written)
-        if (
-            not unit.strip("-–—/.#* ")
-            or key(unit) in words.WHOLE["no_unit"]
-            or len(unit) > 14
-            or MEMBER.fullmatch(f" {unit}")
-        ):
-            continue
-        is_code = re.search(r"^\d+$|\d\d", unit)  # such as TT-101
-        is_square = bracketed and any(text.endswith(f"[{written}]") for text in texts)
+        is_word = key(unit) in words.WHOLE["no_unit"] or len(unit) > 14 or MEMBER.fullmatch(f" {unit}")
+        is_code = re.search(r"^\d+$|\d\d", unit) or not unit.strip("-–—/.#* ")  # such as TT-101
         is_garbled = re.search(r"[?\ufffd°º²³µ]|^[^\x00-\x7f]{1,2}[A-Za-z]?$(?<![\u3040-\u9fff])", unit)
-        is_marked = (
-            is_square
-            or is_garbled
-            or words.PATTERN["unit_name"].match(unit)
-            or (bracketed and re.fullmatch("[a-z]{2,3}", unit))
-        )
-        if ((is_marked and not is_code) or _LOOKS_LIKE_UNIT.match(unit)) and not is_unit(unit):
+        is_square = bracketed and any(text.endswith(f"[{written}]") for text in texts)
+        is_short = bracketed and re.fullmatch("[a-z]{2,3}", unit)
+        is_marked = is_square or is_garbled or is_short or words.PATTERN["unit_name"].match(unit)
+        has_signs = _LOOKS_LIKE_UNIT.match(unit) or (bracketed and words.PATTERN["unit_sign"].search(unit))
+        if (has_signs or (is_marked and not (is_code or is_word))) and not is_unit(unit):
             return written
     return None
 
 
 def stated_units(texts: Sequence[str]) -> Iterator[tuple[str, bool]]:
-    """What may be a unit in a column's header, and whether it stands in brackets."""
+    """Yield what may be a unit in a column's header, and whether it stands in brackets."""
     for row, text in enumerate(texts):
         if words.JOINED in text:
             text = text.partition(words.JOINED)[0]  # "Temperatures, °F" over several columns
         elif row:
             yield text, False
-        yield from ((inside.strip(), True) for inside in words.BRACKETS.findall(text.removeprefix("[default]")))
+        text = re.sub(r"(?<=[a-z]{3})\(s\)", "", text) if row else text  # a title's "60 second(s)"
+        text = text.replace("(in)", "") if words.PATTERN["no_length"].search(text) else text
+        for inside in map(str.strip, words.BRACKETS.findall(text.removeprefix("[default]"))):
+            described = _AFTER_WORDS.search(inside)
+            yield described[1] if described else inside, True
         if trailing := _TRAILING.search(words.unbracketed(text)):
             yield trailing[1], False
 
 
 def stated_basis(texts: Sequence[str]) -> str | None:
-    """Return the moisture basis in a unit such as `% d.b.`, or in a name such as `Moisture, dry basis`."""
-    unit_text = " ".join(unit for unit, _ in stated_units(texts) if len(unit) < 20)
-    unit_text += " ".join(re.findall(r"(?i)(?:wet|dry)[ _-]basis|[湿干]基", " ".join(texts)))
-    return next((basis for basis, form in _BASES.items() if re.search(form, unit_text, re.IGNORECASE)), None)
+    """Return the moisture basis in a unit such as `% d.b.`, or in a name such as `Moisture, dry basis` or `MC_db`."""
+    stated = [unit for unit, _ in stated_units(texts) if len(unit) < 20 or "/" in unit]
+    stated += re.findall(r"(?i)(?:wet|dry)[ _-]basis|[湿干]基", " ".join(texts))
+    stated += [suffix for text in texts[:1] for suffix in _BASIS_SUFFIX.findall(without_unit(text))]
+    return next((basis for text in stated for basis, form in _BASES.items() if re.search(f"(?i){form}", text)), None)
 
 
 def conversion(texts: Sequence[str], variable: VariablePlan, place: str) -> StatedUnit:
@@ -163,18 +163,16 @@ def to_unit_of(variable: VariablePlan, unit: str) -> Conversion | None:
     from dryframe.ontology.units import header_conversions  # slow to load, and most files never need it
 
     known = header_conversions(variable.unit)
-    return known.get(unit) or next(
-        (known[form] for form in known if len(unit) > 1 and form.upper() == unit), None
-    )  # T/H
+    in_capitals = (known[form] for form in known if len(unit) > 1 and form.upper() == unit)  # T/H
+    return known.get(unit) or next(in_capitals, None)
 
 
 def _unit_conversion(texts: Sequence[str], variable: VariablePlan, place: str) -> StatedUnit:
     unknown, own = None, {key(variable.name), *map(key, variable.tags)}
     for written, bracketed in stated_units(texts):
         unit = normalised_unit(written)
-        if unit != variable.symbol and (
-            not unit or unit.isdigit() or unit == "-" or key(unit) in own or len(unit) > 14
-        ):
+        is_other = not unit or unit.isdigit() or unit == "-" or key(unit) in own or len(unit) > 14
+        if is_other and unit != variable.symbol:
             continue
         if unit and (to_site := to_unit_of(variable, unit)):
             return StatedUnit() if to_site == IDENTITY else StatedUnit((to_site,), written)
@@ -184,18 +182,13 @@ def _unit_conversion(texts: Sequence[str], variable: VariablePlan, place: str) -
             return StatedUnit()  # the site names this very header, and takes its numbers as they stand
         # A lone letter after a comma or in another row is as likely a zone as amperes.
         if _LOOKS_LIKE_UNIT.match(unit) or ((bracketed or len(unit) > 1) and is_unit(unit)):
-            gauge = (
-                " Say whether it is gauge or absolute, as in barg or bara." if variable.symbol.endswith("(g)") else ""
-            )
+            gauge = " Say whether it is gauge or absolute, as in barg or bara." if "(g)" in variable.symbol else ""
             fault = f"is in {quoted(written)}, which cannot be converted to {variable.name}'s unit, {variable.unit}"
             raise Refused(f"{place} {fault}: correct the header or the site.{gauge}")
         unknown = unknown or (written if written in texts[0] and key(written) not in " ".join(own) else None)
-    unreadable = unreadable_unit(texts)
-    if (
-        unreadable
-        and not any(unreadable.casefold() in tag.casefold() for tag in variable.tags)
-        and key(unreadable) not in own
-    ):
+    unreadable = unreadable_unit(texts) or ""
+    is_in_tag = key(unreadable) in own or any(unreadable.casefold() in tag.casefold() for tag in variable.tags)
+    if unreadable and not is_in_tag:
         if variable.unit == "one":  # its numbers stand for themselves
             return StatedUnit(unknown=unreadable)
         header = texts[0] if unreadable in texts[0] else f"{texts[0]} [{unreadable}]"
@@ -280,7 +273,7 @@ class VariableNames:
 
     def belongs_elsewhere(self, text: str) -> bool:
         """Whether a text matches such a variable however loosely, as where history and lab results share a file."""
-        return any(key(form) in self._others for _, form in _shortened_forms(text, not self._expected.lab))
+        return any(key(form) in self._others for _, form in shortened_forms(text, not self._expected.lab))
 
     def is_named(self, text: str) -> bool:
         """Is it exactly a variable's name or tag? Then it plays no other part, even if it is called `status`."""
@@ -315,7 +308,7 @@ class VariableNames:
     def _closest_variable(self, text: str) -> tuple[int, int, int] | None:
         if text in self._exact:
             return self._exact[text]
-        for fit, form in _shortened_forms(text, self._expected.lab):
+        for fit, form in shortened_forms(text, self._expected.lab):
             if len(slots := self._keyed.get(key(form), {})) == 1 and not self._is_of_feed(text, form):
                 return fit, *min(slots.items())
         return None
@@ -335,22 +328,25 @@ class VariableNames:
         return None
 
 
-def _shortened_forms(text: str, lab: bool) -> Iterator[tuple[int, str]]:
-    """Yield the shortened forms in which a text may match a variable, each with its closeness."""
+def shortened_forms(text: str, lab: bool) -> Iterator[tuple[int, str]]:
+    """Yield the shortened forms in which a text may match a variable, each with its closeness.
+
+    None leaves out a word such as `Setpoint`, without which it could pass for the measurement.
+    """
+    aims = words.NOT_MEASURED.intersection(map(key, re.findall(r"[^\W_]+", text)[1:]))
+    return ((fit, form) for fit, form in _forms(text, lab) if aims <= set(map(key, re.findall(r"[^\W_]+", form))))
+
+
+def _forms(text: str, lab: bool) -> Iterator[tuple[int, str]]:
     yield _SAME_LETTERS, text
-    name, unit = split_unit(text)
-    if words.NOT_MEASURED.isdisjoint(map(key, re.findall(r"[^\W_]+", unit))):
-        yield _WITHOUT_UNIT, name
-    if any(key(word) in words.NOT_MEASURED for word in re.findall(r"[^\W_]+", text)[1:]):
-        return  # any shorter form could pass for the measurement
-    bare = without_unit(text)
-    yield _WITHOUT_UNIT, bare
+    yield _WITHOUT_UNIT, split_unit(text)[0]
+    yield _WITHOUT_UNIT, (bare := without_unit(text))
     if lab:
         yield LOOSE, words.PRODUCT.sub("", bare.replace("_", " "))
     if words.JOINED in text:
         group, _, member = text.partition(words.JOINED)
         if MEMBER.fullmatch(f" {without_unit(member)}") or (lab and words.PRODUCT.fullmatch(without_unit(member))):
-            yield from ((LOOSE, form) for _, form in _shortened_forms(group, lab))
+            yield from ((LOOSE, form) for _, form in _forms(group, lab))
         return
     yield from _parts_of(text, bare)
 

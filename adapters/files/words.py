@@ -36,6 +36,16 @@ def names_feed(text: str) -> bool:
     return bool(PATTERN["feed"].search(text) or PATTERN["feed"].search(unbracketed(text)))
 
 
+def is_event_log(name: str) -> bool:
+    """Whether a sheet or a file is named as an audit trail, or a list of alarms or events."""
+    return bool(PATTERN["event_log"].search(name.replace("_", " ")))
+
+
+def names_other_sample(text: str) -> bool:
+    """Whether a text describes a lab's sample of something other than the product: the feed, a blank or a standard."""
+    return names_feed(text) or bool(PATTERN["control_sample"].search(text))
+
+
 WHOLE = {name: frozenset(map(key, text.split())) for name, text in DATA["whole"].items()}
 PART = {name: re.compile("|".join(map(key, text.split()))) for name, text in DATA["part"].items()}
 PATTERN = {name: re.compile(text, re.IGNORECASE | re.VERBOSE) for name, text in DATA["pattern"].items()}

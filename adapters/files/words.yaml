@@ -15,7 +15,8 @@ whole:
   minute: minute min mm mn минута 分
   second: second sec ss sekunde секунда 秒
   milliseconds: millitm ms msec millis millisecond milliseconds millisekunden мс 毫秒
-  counted_time: t seconds minutes hours secs mins xvalue
+  zone: timezone tz utcoffset gmtoffset zeitzone
+  counted_time: t tmin tsec seconds minutes hours secs mins xvalue
   tag: >-
     tag tagname tagpath varname variable variablename name point pointname path datasource item itemid signal sensor
     channel parameter nodeid pen analyte component test analysis variablenname messstelle kanal merkmal тег имятега имя
@@ -28,11 +29,14 @@ whole:
     risultato wynik payload
   unit: >-
     unit units uom engunits engineeringunits eu einheit единица единицы едизм 单位 単位 unité unidad unitofmeasure
+    engunit unitname unitofmeasurement unitsofmeasure resultunit resultunits
     maßeinheit unità unidade jednostka jednotka eenheid birim enhet 단위
   sensor: >-
     sensor sensorid sensorname sensorno device deviceid devicename deveui entity entityid logger loggerid probeid node
     nodeid channel channelid serial serialno serialnumber mac topic gerät fühler датчик 传感器 设备 host station
     stationid
+  # These name a row's sensor only if the readings show it.
+  may_be_sensor: ch chan probe sonde location room place site position ort raum standort
   material: material материал 物料
   batch: batch batchid batchno batchnumber chargennummer chargennr charge партия 批次 批号
   lot: lot lotid lotno lotnumber los лот
@@ -46,7 +50,11 @@ whole:
   sampling_point: >-
     samplepoint samplingpoint samplelocation location place probenahmestelle entnahmestelle probenort ort местоотбора
     точкаотбора 取样点 采样点 取样位置
-  not_measured: sp setpoint set soll sollwert уставка задание 设定 设定值 target limit alarm max maximum minimum
+  basis: basis moisturebasis resultbasis bezug
+  totals: total totals sum average avg mean min minimum max maximum summe mittelwert итого среднее 合计 平均 合計
+  not_measured: >-
+    sp setpoint set soll sollwert уставка задание 设定 设定值 target limit alarm max maximum minimum
+    sollw sv op deviation stddev stdev
   # These alone tell that a column holds quality codes.
   verdicts: good bad uncertain invalid valid gut schlecht gültig ungültig
   authorised: authorised authorized isauthorised isauthorized approved isapproved released freigegeben
@@ -66,7 +74,7 @@ part:
   clock: time zeit врем 时间 時間 時刻 heure hora
   zone: zone tz пояс 时区
   elapsed: elapsed duration runtime laufzeit dauer длительн продолжительн 经过时间 経過時間 durée duración
-  sampled: sampl taken collect drawn probe entnahme отбор проб 取样 采样 採取 prélèv muestr
+  sampled: sampl measured sourcetime observ taken collect drawn probe entnahme отбор проб 取样 采样 採取 prélèv muestr
   reported: >-
     report result released approved authori completed analys analyz entered tested available gemeldet ergebnis freigabe
     befund результат выдач анализ готов 报告 结果 化验时间 résultat resultado
@@ -79,6 +87,7 @@ part:
     bom goed dobr iyi 정상 양호
   bad: >-
     bad uncertain invalid false error fail fault doubt questionable stale timeout comm notconnected nodata reject cancel
+    disconnect offline overrange underrange outofrange burnout
     void schlecht unsicher ungültig falsch fehler störung плох недостоверн ошибк ложь неопредел обрыв 坏 差 不良 异常
     无效 故障 不确定 mauvais défaut malo mala cattiv ruim slecht zła kötü 불량
   # A lab result that only fails its specification is a true one.
@@ -109,6 +118,10 @@ pattern:
   feed: >-
     inlet|feed|initial|incoming|before|eingang|eintritt|einlauf|вход|начальн|исходн|入口|进料|初始|entr[éa]|intake
     |\bwet\s(?:grain|corn|product|cake)|(?<![a-z])(?:in|ein|vor)\W*$
+  # A lab's check of itself, which is no sample of the product.
+  control_sample: \bblank\b|\bqc\b|\bcrm\b|calibrat|spiked?\b|reference\smaterial|check\sstandard|blindwert
+  # The header of another column's quality codes, other than with a word for them at its end.
+  quality_of: (?:quality|status)[\W_]+(.+)|(.+?)[\W_]+(?:q|quality|status)\W?
   product: >-
     \b(?:out(?:let|put|going)?|exit|discharge|final|(?:finished\s|dried\s)?product|dry\sgrain|after(?:\sdry\w+)?
     |content|result|aus(?:gang|tritt|lauf)?|(?:на\s)?выходе?|конечная|sortie|salida)\b|出口|成品
@@ -118,14 +131,21 @@ pattern:
   # What begins a unit, also one that is misspelt or that the ontology lacks.
   unit_name: >-
     ^(?:deg|grad|град|fahr|far[ae]|cels|centi|kelv|r[ée]aum|rankin|bushel|pound|gallon|lit[er]{2}|tons?\b|tonnen|inch
-    |feet|knots|kilo|milli|mega|hecto|pascal|s?cf[mh]|acfm|brix|baum)
+    |feet|knots|kilo|milli|mega|hecto|pascal|s?cf[mh]|acfm|brix|baum|[bgkpt]p[hmsd]$|counts$|decimal$|[華华]氏)
+  # What only a unit has: a divisor or a factor.
+  unit_sign: >-
+    (?:/|\bper\s)\s?\d*\s?(?:h|hr|hour|s|sec|second|min|minute|d|day|k?g|m[23²³])\b|(?:^|\s)[x×*]\s?10+\b|\b1/10+\b
+  # After these, "(in)" is the inlet and no inches.
+  no_length: temp|humid|moist|\bair\b|\brh\b
   # A title such as "All temperatures in °F".
-  temperature_title: (?:temp|unit|einheit)\D{0,25}?((?:°|deg\w*\.?)\s?[CF])\b
+  temperature_title: >-
+    (?:(?:temp|unit|einheit)\D{0,25}?(?=°|deg|fahr|cels)|temp\w*\W?units?\W{1,3})
+    ((?:°|deg\w*\.?)?\s?[CF]|fahrenheit|celsius)\b
   # A title that says when a test began, other than at midnight.
   start_title: (?:start|beginn)\D{0,20}[\d./-]{6,10}\D{1,3}(?!0?0:00|12:00:00\sam)\d\d?:\d\d
   zone_title: >-
-    (?:time\s?zone|zeitzone|часовой\sпояс|时区|(?:utc|gmt)\soffset|time(?:s|stamps)?\s(?:are\sin|are|in)\b)
-    [\s:=|]{0,5}([^|]{3,60})
+    (?:time[\s_]?zone|\btz\b|zeitzone|часовой\sпояс|时区|(?:utc|gmt)[\s_]?offset|time(?:s|stamps)?\s(?:are\sin|are|in)\b)
+    [\s:=|]{0,5}([^|]{1,60})
   # Around a date or a time of day.
   am: 上午|午前|오전|\ba\.\s?m\b\.?|\b(?:π\.?μ|öö|ص)\b\.?|(?<=:\d\d)\s?(?:a|sa)$
   pm: 下午|午後|오후|\bp\.\s?m\b\.?|\b(?:μ\.?μ|ös|م)\b\.?|(?<=:\d\d)\s?(?:p|ch)$
@@ -146,15 +166,18 @@ date_patterns:
 elapsed_units:
   ms: ms|msec|millis|milliseconds?
   s: s|secs?|seconds?|sek(?:unden)?|x_value
-  min: mins?|minute[ns]?
-  h: h|hrs?|hours|stunden
+  min: mins?|minute[ns]?|(?<!:)mm:ss
+  h: h|hrs?|hours|stunden|hh:mm(?!:)
+  d: days|tage
 
-# How a unit states a moisture basis.
+# How a unit states a moisture basis. Water per mass of dry matter is on the dry basis.
 bases:
-  wet: \bw\.?b\b\.?|wet[ _-]?basis|\bwet\b|as is|湿基
-  dry: \bd\.?b\b\.?|dry[ _-]?basis|\batro\b|干基
-  dry_matter: \b(?:dm|ts|ds)\b|dry[ _-]?(?:matter|solids)|\bsolids\b
+  wet: ['(?:\b|(?<=mc))w\.? ?b\b\.?', 'wet[ _-]?basis', '\bwet\b', '(?<=%) ?b\.?h\b\.?', as is, 湿基]
+  dry: ['(?:\b|(?<=mc))d\.? ?w?b\b\.?', 'dry[ _-]?basis', '\bdry (?:weight|wt)', '(?<=%) ?(?:b\.?s|o\.?d|dry$)\b\.?',
+        '(?:(?<=/kg)|(?<=/g)|(?<=100 g)|(?<=% of)) ?(?:d\.?[ms]\b\.?|t[sm]\b|dry(?: \w+)?)', '\batro\b', 干基]
+  dry_matter: ['\b(?:dm|ts|ds)\b', 'dry[ _-]?(?:matter|solids)', '\bsolids\b']
 
-# Hours ahead of UTC, for the abbreviations that mean one thing everywhere. CST, IST and BST do not.
-zones: {wet: 0, west: 1, cet: 1, cest: 2, mez: 1, mesz: 2, eet: 2, eest: 3, msk: 3, jst: 9, kst: 9,
-        est: -5, edt: -4, cdt: -5, mst: -7, mdt: -6, pst: -8, pdt: -7}
+# Hours ahead of UTC. An abbreviation without them means several zones.
+zones: {wet: 0, west: 1, cet: 1, cest: 2, mez: 1, mesz: 2, eet: 2, eest: 3, msk: 3, sast: 2, wib: 7, sgt: 8, hkt: 8,
+        awst: 8, jst: 9, kst: 9, aest: 10, aedt: 11, nzst: 12, nzdt: 13, brt: -3, est: -5, edt: -4, cdt: -5, mst: -7,
+        mdt: -6, pst: -8, pdt: -7, akst: -9, akdt: -8, hst: -10, ast: null, bst: null, cst: null, ist: null}

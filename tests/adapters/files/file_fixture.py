@@ -6,6 +6,9 @@ from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 from dryframe.adapters.files import Options, read_history, read_lab
+from dryframe.adapters.files.drafting.draft import draft_site
+from dryframe.adapters.files.drafting.site_text import StatedFacts
+from dryframe.adapters.files.drafting.site_text import plan_of as drafted_plan
 from dryframe.kb.entries import Block
 from dryframe.kb.plan.compiler import Planner
 from dryframe.kb.schema.forms import checked
@@ -29,6 +32,18 @@ def plan_of(signals=SIGNALS, timezone=ZONE, **dryer):
 def local_time(time, zone=ZONE):
     """Write microseconds since 1970 as ISO text in `zone`."""
     return datetime.fromtimestamp(time / 1e6, UTC).astimezone(ZoneInfo(zone)).isoformat(" ")
+
+
+def drafted(paths, **options):
+    """Draft a site from files, and return its plan and what a later command reads from them."""
+    plan = drafted_plan(draft_site(paths, [], StatedFacts(timezone="UTC"), Options(**options)))
+    return plan, Block.join(list(read_history(paths, plan, Options(**options))))
+
+
+def log(header, row, count=6, second=0):
+    """Return a file with a row a minute. In `row`, {t} is the time and {n} counts from 0."""
+    rows = (row.format(t=f"2023-10-19 12:{n:02}:{second:02}", n=n) for n in range(count))
+    return "\n".join([header, *rows, ""])
 
 
 class FileFixture:

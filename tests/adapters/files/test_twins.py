@@ -11,29 +11,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dryframe.adapters.files import Options, limits, read_history
-from dryframe.adapters.files.drafting.draft import draft_site
-from dryframe.adapters.files.drafting.site_text import StatedFacts
-from dryframe.adapters.files.drafting.site_text import plan_of as drafted_plan
+from dryframe.adapters.files import limits
 from dryframe.adapters.files.options import named_options
-from dryframe.kb.entries import Block
 from dryframe.ontology.refusal import Refused
-from tests.adapters.files.file_fixture import plan_of
+from tests.adapters.files.file_fixture import drafted, log, plan_of
 
 EXPORTS = Path(__file__).parent / "exports"
 FEED = "time,feed\n2023-10-19 12:00:00,1\n2023-10-19 12:01:00,2\n"
-
-
-def drafted(paths, **options):
-    """Draft a site from files, and return its plan and what a later command reads from them."""
-    plan = drafted_plan(draft_site(paths, [], StatedFacts(timezone="UTC"), Options(**options)))
-    return plan, Block.join(list(read_history(paths, plan, Options(**options))))
-
-
-def log(header, row, count=6, second=0):
-    """Return a file with a row a minute. In `row`, {t} is the time and {n} counts from 0."""
-    rows = (row.format(t=f"2023-10-19 12:{n:02}:{second:02}", n=n) for n in range(count))
-    return "\n".join([header, *rows, ""])
 
 
 @pytest.mark.parametrize("name", sorted(folder.name for folder in EXPORTS.iterdir() if folder.is_dir()))

@@ -1,0 +1,93 @@
+"""Clocks that could pass for the site's own, and counts that could pass for times."""
+
+import pytest
+
+from dryframe.ontology.refusal import Refused
+from tests.adapters.files.file_fixture import log
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "clock"),
+    [
+        ("timeutc,feed", "{t},1", "14:00:00"),
+        ("UTCTime,feed", "{t},1", "14:00:00"),
+        ("Time (Z),feed", "{t},1", "14:00:00"),
+        ("Time (UTC−5),feed", "{t},1", "19:00:00"),
+        ("Time (GMT + 1),feed", "{t},1", "13:00:00"),
+        ("Time (UTC+5.5),feed", "{t},1", "08:30:00"),
+        ("time_zone: UTC\ntime,feed", "{t},1", "14:00:00"),
+        ("TZ=UTC\ntime,feed", "{t},1", "14:00:00"),
+        ("time,feed,UTC offset", "{t},1,120", "12:00:00"),
+        ("Time zone: W. Europe Standard Time\ntime,feed", "{t},1", "12:00:00"),
+        ("time,feed", "10/19/2023 12:00 GMT-05:00,1", "19:00:00"),
+    ],
+)
+def test_noon_on_a_stated_clock(reader, header, row, clock):
+    assert reader.history(log(header, row, 1)).clock == [clock]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Time (IST),feed", "{t},1"),
+        ("Time (AEST),feed", "{t},1"),
+        ("Time zone: Pacific Standard Time\ntime,feed", "{t},1"),
+        ("UTC offset: -5\ntime,feed", "{t},1"),
+        ("time,feed,UTC offset", "{t},1,-300"),
+    ],
+)
+def test_another_clock_must_be_named(reader, header, row):
+    with pytest.raises(Refused, match="--file-timezone"):
+        reader.history(log(header, row))
+    assert reader.history(log(header, row), file_timezone="UTC-5").clock[0] == "19:00:00"
+
+
+@pytest.mark.parametrize(
+    "start", [3_780_561_600, 719_409_600, 638_333_136_000_000_000], ids=["LabVIEW", "Apple", ".NET"]
+)
+def test_a_count_from_another_epoch_is_no_unix_time(reader, start):
+    with pytest.raises(Refused, match=r"no column of dates and times|only the time since|--elapsed-from|no row with"):
+        reader.history(f"time,feed\n{start},1\n{start + 60},2\n")
+
+
+def test_unix_times_that_excel_has_rounded_are_refused(reader):
+    with pytest.raises(Refused, match="before Excel opened it"):
+        reader.history("time,feed\n1.69771E+12,1\n1.69772E+12,2\n")
+
+
+def test_a_time_in_ten_figures_with_a_short_year_is_no_unix_time(reader):
+    read = reader.history("time,feed\n2310191200,1\n2310191201,2\n", date_order="ymd")
+    assert read.times == ["2023-10-19 12:00:00+02:00", "2023-10-19 12:01:00+02:00"]
+
+
+def test_a_twelve_hour_clock_without_am_and_pm_is_refused(reader):
+    rows = (f"2023-10-19 {hour}:30,{hour}" for hour in (10, 11, 12, 1, 2, 3))
+    with pytest.raises(Refused, match="without AM and PM"):
+        reader.history("\n".join(["time,feed", *rows]))
+
+
+def test_a_totals_hours_are_no_time_of_day(reader):
+    file = "Date,Time,feed\n2023-10-19,08:00,1\n2023-10-19,09:00,2\n2023-10-19,10:00,3\nTotal,02:00,6\n"
+    assert reader.history(file).readings[1] == [1, 2, 3]
+
+
+def test_the_time_of_measuring_goes_ahead_of_that_of_storing(reader):
+    file = log("Timestamp,SourceTimestamp,feed", "2023-10-19 13:0{n}:00,{t},{n}", 2)
+    assert reader.history(file).clock == ["12:00:00", "12:01:00"]
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "time"),
+    [
+        ("Time (mm:ss)", ("00:00", "01:30"), "14 08:01:30"),
+        ("Elapsed (hh:mm)", ("00:00", "26:30"), "15 10:30:00"),
+        ("Elapsed", ("0 days 00:00:00", "1 days 01:30:00"), "15 09:30:00"),
+        ("Elapsed", ("00:00:00", "1.01:30:00"), "15 09:30:00"),
+        ("Time (days)", ("0", "0.5"), "14 20:00:00"),
+        ("Time (s)", ("0.5", "3,600.0"), "14 09:00:00"),
+        ("t_min", ("0", "90"), "14 09:30:00"),
+    ],
+)
+def test_elapsed_time_in_each_notation(reader, header, cells, time):
+    read = reader.history(f"{header};feed\n{cells[0]};1\n{cells[1]};2\n", elapsed_from="2024-05-14 08:00")
+    assert read.times[-1] == f"2024-05-{time}+02:00"
