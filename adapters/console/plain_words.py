@@ -9,6 +9,8 @@ import re
 from collections import Counter
 from functools import lru_cache
 
+from dryframe.adapters.durations import length
+
 _DIGITS = 4  # significant, of a number in a sentence
 _ADMINISTRATOR = "tell the administrator"
 
@@ -76,6 +78,9 @@ _PHRASES = [
         r"(?<=\. )Bound by\b": "The move is limited by",
         r"(?<=\. )From (\S+@[0-9a-f]{12})\.": r"This comes from the frame \1.",
         r"no clear gain on holding the last lab result": "no better results than simply keeping the last lab result",
+        r"needs a (min|target|max) for (?:variable|signal|output) under limits": r"needs a \1 on some other signal or output",
+        r"(needs a \w+ for \S+) under limits": r"\1 among the limits",
+        r"The drum paper's message to the user, that an input is outside what the network": "A reading is outside what the frame",
         r"\bno active frame gives": "no frame in service gives",
     }.items()
 ]
@@ -83,6 +88,8 @@ _COMMAND_CLAUSE = re.compile(r"(?:(?<=[.:,] )|^)[^.:,`]*`dryframe [^`]*`(?:[^.`]
 _VERSION = re.compile(r"([\w.-]+)@[0-9a-f]{12}\b")
 _FALLBACK = re.compile(r"(?<=\w)-(from|without)-(\w[\w-]*)")
 _MORE_SIGNALS = re.compile(r"(.+)-and-(\d+)-more-[0-9a-f]{4}")
+_DURATION = re.compile(r"(?:(?<=\bfor )|(?<=\bover )|(?<=\blast )|(?<=\bunder )|(?<=\bonly ))\d+(?:s|min|h|d)\b")
+_PREDICTION = re.compile(r"\b[Ee]xpect \S+ at .*?(?=\. |\.$)")
 _DECIMAL = re.compile(r"(?<![^\s(])[-+]?\d+\.\d+(?![\w-]|\.\d)")
 _NUMBER = re.compile(r"(?<![^\s(])[-+]?\d+(?:\.\d+)?")
 
@@ -92,7 +99,17 @@ def plain(sentences: str) -> str:
     """Reword what the engine says in a reason, an advisory, a note or a refusal."""
     for pattern, words in _PHRASES:
         sentences = pattern.sub(words, sentences)
-    return _rounded(frame_names(_without_commands(sentences)))
+    sentences = _DURATION.sub(lambda match: lasting(match[0]), sentences)
+    sentences = _PREDICTION.sub(lambda match: _rounded(match[0], _DIGITS - 1), sentences)
+    return _rounded(frame_names(_without_commands(sentences)), _DIGITS)
+
+
+def lasting(duration: str) -> str:
+    """Write a duration as a site or a frame has it, such as `819min`, for people: `13 h 39 min`."""
+    match = re.fullmatch(r"([\d.]+) ?([a-z]+)", duration)
+    if match and match[2] == "min":
+        return length(float(match[1]))
+    return f"{match[1]} {match[2]}" if match else duration
 
 
 def frame_names(text: str) -> str:
@@ -138,14 +155,14 @@ def _fallback(name: re.Match[str]) -> str:
     return f" {word} {signals.replace('-', ' and ') if '_' in signals else signals}"  # else a hyphen may be a name's
 
 
-def _rounded(text: str) -> str:
+def _rounded(text: str, digits: int) -> str:
     """Round long decimals, but never so far that two numbers which differ look alike."""
     numbers = {float(number) for number in _NUMBER.findall(text)}
 
     def shorten(match: re.Match[str]) -> str:
         value, (whole, _, decimals) = float(match[0]), match[0].partition(".")
         before_point = len(whole.lstrip("+-0")) or len(decimals.lstrip("0")) - len(decimals)
-        for places in range(max(_DIGITS - before_point, 0), len(decimals)):
+        for places in range(max(digits - before_point, 0), len(decimals)):
             if all(round(other, places) != round(value, places) for other in numbers - {value}):
                 written = f"{value:{'+' if whole[0] == '+' else ''}.{places}f}"
                 return written.rstrip("0").rstrip(".") if places else written

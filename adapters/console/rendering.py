@@ -10,7 +10,7 @@ from urllib.parse import quote, urlencode
 
 from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 
-from dryframe.adapters.console.plain_words import class_words, frame_names, plain, sentence
+from dryframe.adapters.console.plain_words import class_words, frame_names, lasting, plain, sentence
 from dryframe.kb import VERSION
 
 ROOT = "/console"
@@ -129,6 +129,6 @@ templates = Environment(
 )
 templates.globals |= {"url": url, "static": lambda name: url(f"/static/{name}", v=VERSION), "version": VERSION}
 templates.filters |= {"amount": amount, "number": number, "when": when, "unit": unit, "basis": basis}
-templates.filters |= {"stated": stated, "span": span}
+templates.filters |= {"stated": stated, "span": span, "lasting": lasting}
 templates.filters |= {"plain": plain, "frame_names": frame_names, "sentence": sentence, "class_words": class_words}
 templates.filters["json"] = lambda value: json.dumps(value, allow_nan=False, separators=(",", ":"))  # then escaped

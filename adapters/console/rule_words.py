@@ -26,6 +26,7 @@ _AMOUNTS = {
     "fault": "what is wrong with {}",
     "range": "the trained range of {}",
 }
+_OWN_LIMITS = {"min": "its minimum", "target": "its target", "max": "its maximum"}
 _FLAGS = {
     "failed": "{} gives no usable reading",
     "out_of_service": "{} is out of service",
@@ -115,7 +116,8 @@ class _Speaker:
             case FunctionCall("known", (part,)):
                 return f"{self.value(part)} is known"
             case FunctionCall(sign, (left, right)) if sign in _COMPARISONS:
-                return f"{self.value(left)} {_COMPARISONS[sign]} {self.value(right)}"
+                own = (words for kind, words in _OWN_LIMITS.items() if right == f"{left}.{kind}")
+                return f"{self.value(left)} {_COMPARISONS[sign]} {next(own, None) or self.value(right)}"
             case str():
                 return self.name(term) if term.rpartition(".")[2] in _FLAGS else f"“{term.replace('_', ' ')}” holds"
             case float():

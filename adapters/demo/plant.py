@@ -75,6 +75,11 @@ class Simulation:
         }
         self.running: set[str] = set()
 
+    @property
+    def in_training(self) -> set[str]:
+        """The dryers that do not run yet."""
+        return self.plants.keys() - self.running
+
     async def prepare(self, name: str) -> list[str]:
         """Simulate a history and train on it, and return the frames' ids. The journal's samples all come later."""
         plant, dryer = self.plants[name], DRYERS[name]

@@ -75,7 +75,7 @@ def _far_from_estimate(variable: VariablePlan, value: float, estimate: Series) -
         tolerance, interval = _HALF_INTERVALS * (high - low) / 2, f" (90 % interval {low:.4g} to {high:.4g})"
     if abs(value - middle) <= tolerance:
         return None
-    return f"the estimate when the sample was taken, {middle:.4g}{interval}"
+    return f"the estimate when the lab sample was taken, {f'{middle:.4g} {variable.symbol}'.strip()}{interval}"
 
 
 def _far_from_results(variable: VariablePlan, value: float, results: list[float]) -> str | None:
@@ -84,7 +84,7 @@ def _far_from_results(variable: VariablePlan, value: float, results: list[float]
     low, high = min(results), max(results)
     if low - _FROM_RESULTS * _size(variable, low) <= value <= high + _FROM_RESULTS * _size(variable, high):
         return None
-    return f"the results of the week before, {low:.4g} to {high:.4g}"
+    return f"the results of the week before, {low:.4g} to {high:.4g} {variable.symbol}".strip()
 
 
 def _size(variable: VariablePlan, value: float) -> float:

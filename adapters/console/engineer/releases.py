@@ -9,6 +9,7 @@ from dryframe.adapters.console.routing import ANYONE, Context, page
 from dryframe.adapters.http.access import ENGINEER
 from dryframe.engine import Site
 from dryframe.engine.knowledge.releases import ReleaseListing
+from dryframe.engine.training.kept_reports import release_report
 from dryframe.kb.schema.frame import Frame
 from dryframe.ontology.refusal import Refused
 
@@ -25,8 +26,10 @@ async def release(context: Context, reference: str) -> Response:
     dryer = next(iter(details.dryers), None)
     releases = {listing.id: listing for listing in await context.in_worker(Site.releases, dryer)}
     shown = releases.pop(details.release)
+    versions = {frame.id for frame in shown.frames}
     return context.render(
         "engineer/release.html",
+        has_report=bool(await context.in_thread(release_report, context.site.store.folder, shown.id, versions)),
         release=shown,
         others=[other for other in releases.values() if _outputs(other) & _outputs(shown)],
         details=details,

@@ -24,7 +24,10 @@ _SAMPLING_WINDOW = -24 * 3600 * 10**6, 3600 * 10**6  # µs from now, between whi
 async def overview(context: Context) -> Response:
     """Show all dryers, the abnormal ones first."""
     dryers = context.live.dryers
-    trended = sorted(dryers, key=str.casefold) if len(dryers) <= _MAX_TRENDS else []
+    trended = sorted(
+        dryers if len(dryers) <= _MAX_TRENDS else [],
+        key=lambda dryer: (bool(_condition(context, dryer).unready), dryer.casefold()),
+    )
     return context.render("operator/overview.html", trended=trended, **_overview_variables(context, ""))
 
 
@@ -72,7 +75,7 @@ def _overview_variables(context: RequestContext, find: str) -> dict[str, Any]:
 
 def _condition(context: RequestContext, dryer: str) -> DryerCondition:
     demo = context.console.simulated
-    return condition(context.live, dryer, training=bool(demo and dryer in demo.plants and dryer not in demo.running))
+    return condition(context.live, dryer, training=bool(demo and dryer in demo.in_training))
 
 
 def _dryer_variables(context: RequestContext, dryer: str, output: str) -> dict[str, Any]:

@@ -12,9 +12,13 @@ export function activate(root) {
 export function labelCells(root) {
   for (const table of root.querySelectorAll("table.stacked")) {
     const headings = [...(table.tHead?.rows[0].cells ?? [])].flatMap((cell) => [cell.querySelector(".visually-hidden") ? "" : cell.textContent.trim(), ...Array(cell.colSpan - 1).fill("")]);
-    for (const cell of table.querySelectorAll(":scope > :not(thead) > tr > *")) {
-      if (!cell.textContent.trim() && !cell.querySelector("input, select, svg, [style]")) cell.dataset.blank = "";
-      else if (cell.cellIndex && cell.colSpan === 1 && headings[cell.cellIndex]) cell.dataset.label = headings[cell.cellIndex];
+    for (const row of table.querySelectorAll(":scope > :not(thead) > tr")) {
+      let column = 0;
+      for (const cell of row.cells) {
+        if (["", "–"].includes(cell.textContent.trim()) && !cell.querySelector("input, select, svg, [style]")) cell.dataset.blank = "";
+        else if (column && cell.colSpan === 1 && headings[column]) cell.dataset.label = headings[column];
+        column += cell.colSpan;
+      }
     }
   }
 }

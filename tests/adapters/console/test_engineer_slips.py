@@ -11,6 +11,7 @@ def test_an_edited_threshold_reaches_the_operator_and_a_lab_file_of_another_year
     plant = Plant(tmp_path, serve, [frame_data("main", 10, slope=0.1)])
     page = tab.log_in(plant.site, plant.server.url, "engineer")
     tab.open("/frames/too-wet")
+    page.get_by_text("Edit the rule").click()
     text = page.get_by_role("textbox", name="As YAML")
     text.fill(text.input_value().replace("when: moisture > moisture.max", "when: moisture > 14"))
     press(page, "Register as a new version")

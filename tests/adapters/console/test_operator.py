@@ -42,7 +42,7 @@ def test_a_value_is_shown_only_while_it_is_current(plant, tab):
     page = tab.log_in(plant.site, plant.server.url, "operator")
     tab.open("/")
     expect(page.get_by_role("row", name="north")).to_contain_text(re.compile("Not live yet.*first readings", re.S))
-    expect(page.get_by_text("None of 1")).to_be_visible()
+    expect(page.get_by_text("Nothing is abnormal")).to_be_visible()
     tab.check_page("overview-empty")
     page.get_by_role("link", name="north").first.click()
     tile, inputs = page.get_by_label("moisture now"), page.locator("table.inputs")
@@ -58,7 +58,7 @@ def test_a_value_is_shown_only_while_it_is_current(plant, tab):
     expect(tile).to_contain_text("Uncertain")
     expect(inputs.get_by_role("row", name=re.compile("^b "))).to_contain_text("Just outside")
     plant.send(20, a=None)
-    expect(tile).to_contain_text("by spare")
+    expect(tile).to_contain_text("by the frame spare")
     expect(page.locator(".trend .area text.label")).to_have_text("to spare")
     tab.check_page("dryer-fallback")
 
@@ -118,7 +118,7 @@ def test_advisories_that_come_together_are_acknowledged_and_shelved(plant, tab):
     plant.send(1, a=70, c=60)
     expect(page.get_by_label("moisture now")).to_contain_text(f"{at(plant.seconds):%H:%M:%S}")
     expect(
-        odd.get_by_text("because c is above 50. At that time, c was 60 °C.")
+        odd.get_by_text("because c is above 50. At that time, in the rule's own units, c was 60 °C.")
     ).to_be_visible()  # an update leaves it open
     tab.check_page("dryer-advisories")
     page.get_by_role("button", name=re.compile("Acknowledge all")).first.focus()

@@ -40,6 +40,8 @@ def spaced(text):
             "It is held: the data do not pin down the gain from steam to moisture, which lies between -0.4 and 0.12.",
             "It is held: the history does not show clearly enough how much steam changes moisture.",
         ),
+        ("Expect moisture at 4.063 % instead of 3.869 %.", "Expect moisture at 4.06 % instead of 3.87 %."),
+        ("the batch has run for over 819min, longer than", "the batch has run for over 13 h 39 min, longer than"),
         ("stale: no sample has come for 90 s", "no readings have come for 90 s"),
         ("It is overdue. Take a sample.", "It is overdue. Take a lab sample."),
         (
@@ -96,7 +98,7 @@ def test_every_reason_shipped_rule_and_condition_of_quality_has_plain_words():
     [
         ("signal.failed", "sensor-failed:fan", "fan gives no usable reading"),
         ("signal.failed", "", "a signal gives no usable reading"),
-        ("moisture > moisture.max", "too-wet", "moisture is above the maximum for moisture"),
+        ("moisture > moisture.max", "too-wet", "moisture is above its maximum"),
         (
             "too_wet and (a < 1 or not b.good)",
             "",
