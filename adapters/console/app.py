@@ -101,7 +101,7 @@ async def _handle_error(request: Request, error: Exception) -> Response:
     """
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
-        error = Refused(f"The address is incomplete or mistyped. {first['loc'][-1]}: {first['msg']}.")
+        error = Refused(f"The address is incomplete or mistyped, in the part called “{first['loc'][-1]}”.")
     elif isinstance(error, HTTPException) and is_unknown_route(error):
         error.detail = "The console has no such page."
     status, message = status_and_message(error)

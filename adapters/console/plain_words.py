@@ -1,8 +1,8 @@
-"""Reword the engine's sentences for a page.
+"""Reword for a page the sentences that cannot be reworded where they are made.
 
-The journal verifies many of those sentences letter by letter, and the command line and the API share the rest, so
-they are reworded on display. A page calls the signals at one time "readings", keeps "sample" for the lab, names no
-command, and shows no hash and no digit that means nothing.
+Reasons, advisories, plans and the shipped rules are journalled or hashed, and old journals must still verify, so their
+words are changed on display. Any other sentence is written plainly at its source. If it has a hint for the command
+line, that stands in brackets, as in "verify the journal (`dryframe verify`)", and a page leaves it out.
 """
 
 import re
@@ -18,47 +18,12 @@ _ADMINISTRATOR = "tell the administrator"
 _PHRASES = [
     (re.compile(pattern), words)
     for pattern, words in {
-        # Commands and options, for which the console has a page or a button
-        r"run `dryframe verify`": "have the journal verified, on the Journal page",
-        r"as `dryframe verify` prints it": "as this page shows it",
-        r"`dryframe (estimates|runs)` lists": "the Search page lists",
-        r"amend it, as with `dryframe lab correct`": "use “Amend” beside it",
-        r"`dryframe lab list \S+` shows": "“All results” shows",
-        r"use `dryframe lab [^`]*`": "use “Amend” beside the result",
-        r"look at `dryframe shadow score \S+`": "compare them on the Frames page",
-        r"Run `dryframe archive`, or free space": "Ask the administrator to archive old records, or to free space",
+        # Commands and files, for which the console has a page
         r"make one with `train --recurrent`": "train one that follows each batch",
-        r"\btrain --recurrent without them": "train a frame that follows each batch without them",
-        r"use train --recurrent for batches, and advise for a continuous dryer": "train one that follows each batch",
-        r"continuous dryer without --recurrent": "continuous dryer without following batches",
-        r"say which with --output": "choose that output",
-        r"leave out --lab": "leave out the lab's files",
-        r"has no result: give --lab": "has no result: add the lab's files",
-        r"A shorter period, or --json, gives": "A shorter period gives",
         r"state its limits in site\.yaml": "an engineer can state its limits under Set-up",
-        r": give a state, or a replay's run": "",
-        # The lab's samples
+        # "Sample" is the lab's word, and the dryer has readings
         r"\b([Tt]ake a(?: new)?) sample\b": r"\1 lab sample",
-        r"\b([Tt]he|its) sample was taken": r"\1 lab sample was taken",
-        r"\ba later sample stands": "a later lab sample stands",
-        # The dryer's readings
-        r"\bwaiting for a sample": "waiting for readings",
-        r"\b(?:stale: )?no sample has come": "no readings have come",
-        r"\b(?:stale: )?the last sample came": "the last readings came",
-        r"\bstale: (?=the journal)": "",
-        r"\bthe last sample(, which)? is\b": r"the last readings\1 are",
-        r"\b(behind|since|from) the (last|next) sample\b": r"\1 the \2 readings",
-        r"\bstamped ahead of it\b": "stamped ahead of them",
-        r"\bnot seen a live sample": "not seen live readings",
-        r"\bno sample had a value": "there never was a value",
-        r"\bhas no sample at": "has no readings at",
-        r"\bNo sample of the history is": "No readings of the history are",
-        r"\bOf ([\d,]+) samples": r"Of \1 estimates",
-        r"(?<=\d) samples(?= from|, is unknown)": " rows of readings",
-        r"\bonly 1 sample in": "only 1 reading in",
-        r"\ba sample that names none": "readings that name none",
-        r"(?:(?<=\bno )|(?<=\bno live )|(?<=\bwith )|(?<=\bmore )|(?<=\b[Tt]he ))samples\b": "readings",
-        r"\bsamples that bring no time": "readings that bring no time",
+        r"\bno sample has come": "no readings have come",
         # A unit on each number
         r"(?<=\S) ([-+]?\d[\d.e+-]*|…)( [^,()]{1,30}?|) is (above|below) ([-+]?\d[\d.e+-]*) \(": r" is \1\2, \3 \4\2 (",
         r"(jumped to \S+( [^,]{1,30}), by more than [\d.]*\d)(?=$|\.\s|\.$|[):])": r"\1\2",
@@ -78,12 +43,19 @@ _PHRASES = [
         r"(?<=\. )Bound by\b": "The move is limited by",
         r"(?<=\. )From (\S+@[0-9a-f]{12})\.": r"This comes from the frame \1.",
         r"no clear gain on holding the last lab result": "no better results than simply keeping the last lab result",
-        r"needs a (min|target|max) for (?:variable|signal|output) under limits": r"needs a \1 on some other signal or output",
+        r"needs a (min|target|max) for (?:variable|signal|output) under limits": (
+            r"needs a \1 on some other signal or output"
+        ),
+        r"needs advice\.(moisture|temperature|heat)\b": r"needs the site's settings to say which signal is the \1",
+        r"needs advice\.circulation\b": "needs the site's settings to say how long the material takes to circulate",
         r"(needs a \w+ for \S+) under limits": r"\1 among the limits",
-        r"The drum paper's message to the user, that an input is outside what the network": "A reading is outside what the frame",
+        r"The drum paper's message to the user, that an input is outside what the network": (
+            "A reading is outside what the frame"
+        ),
         r"\bno active frame gives": "no frame in service gives",
     }.items()
 ]
+_COMMAND_HINT = re.compile(r" \(`[^`]*`\)")
 _COMMAND_CLAUSE = re.compile(r"(?:(?<=[.:,] )|^)[^.:,`]*`dryframe [^`]*`(?:[^.`]|`[^`]*`)*")
 _VERSION = re.compile(r"([\w.-]+)@[0-9a-f]{12}\b")
 _FALLBACK = re.compile(r"(?<=\w)-(from|without)-(\w[\w-]*)")
@@ -97,6 +69,7 @@ _NUMBER = re.compile(r"(?<![^\s(])[-+]?\d+(?:\.\d+)?")
 @lru_cache(maxsize=4096)
 def plain(sentences: str) -> str:
     """Reword what the engine says in a reason, an advisory, a note or a refusal."""
+    sentences = _COMMAND_HINT.sub("", sentences.removeprefix("stale: "))
     for pattern, words in _PHRASES:
         sentences = pattern.sub(words, sentences)
     sentences = _DURATION.sub(lambda match: lasting(match[0]), sentences)

@@ -26,7 +26,8 @@ _AMOUNTS = {
     "fault": "what is wrong with {}",
     "range": "the trained range of {}",
 }
-_OWN_LIMITS = {"min": "its minimum", "target": "its target", "max": "its maximum"}
+_OWN_LIMITS = {"min": "its minimum", "target": "its target", "max": "its maximum", "threshold": "its limit"}
+_PLACEHOLDERS = {"": "value", "name": "name", "threshold": "limit", "range": "range", "lab": "result"}
 _FLAGS = {
     "failed": "{} gives no usable reading",
     "out_of_service": "{} is out of service",
@@ -70,7 +71,7 @@ def evidence_words(evidence: Iterable[Evidence], key: str = "") -> str:
 
 def message_words(message: str) -> str:
     """Write a rule's message with a description, in brackets, where each advisory will have a value."""
-    return PLACEHOLDER.sub(lambda name: f"[{_Speaker('').name(name[1])}]", message)
+    return PLACEHOLDER.sub(lambda name: f"[{_placeholder_words(name[1])}]", message)
 
 
 def advisory_title(key: str) -> str:
@@ -94,14 +95,22 @@ def advice_words(action: Action) -> str:
     return f"{words} by {size}, to {to}"
 
 
+def _placeholder_words(name: str) -> str:
+    subject, _, kind = name.partition(".")
+    return _PLACEHOLDERS[kind] if subject in _EACH and kind in _PLACEHOLDERS else _Speaker("").name(name)
+
+
 class _Speaker:
     """Puts the terms of one rule into words."""
 
     def __init__(self, key: str) -> None:
         self._subject = key.partition(":")[2]
+        self._compared: Term | None = None  # the left side of the comparison whose right side is being said
 
     def name(self, name: str) -> str:
         subject, _, kind = name.rpartition(".")
+        if subject == self._compared and kind in _OWN_LIMITS:
+            return _OWN_LIMITS[kind]
         if subject and (words := (_AMOUNTS | _FLAGS).get(kind)):
             return words.format(self.name(subject))
         return (self._subject or _EACH[name]) if name in _EACH else _CLOCKS.get(name, name)
@@ -116,8 +125,10 @@ class _Speaker:
             case FunctionCall("known", (part,)):
                 return f"{self.value(part)} is known"
             case FunctionCall(sign, (left, right)) if sign in _COMPARISONS:
-                own = (words for kind, words in _OWN_LIMITS.items() if right == f"{left}.{kind}")
-                return f"{self.value(left)} {_COMPARISONS[sign]} {next(own, None) or self.value(right)}"
+                outer, self._compared = self._compared, left
+                words = f"{self.value(left)} {_COMPARISONS[sign]} {self.value(right)}"
+                self._compared = outer
+                return words
             case str():
                 return self.name(term) if term.rpartition(".")[2] in _FLAGS else f"“{term.replace('_', ' ')}” holds"
             case float():
@@ -130,6 +141,10 @@ class _Speaker:
                 return self.name(term)
             case FunctionCall("negative", (part,)):
                 return f"minus {self.value(part, nested=True)}"
+            case FunctionCall("/", (part, float(divisor))) if divisor in (10, 20, 100):
+                return f"{100 / divisor:g} % of {self.value(part, nested=True)}"
+            case FunctionCall("abs", (str(name),)):
+                return f"the size of {self.name(name)}"
             case FunctionCall(sign, (left, right)) if sign in _ARITHMETIC:
                 words = f"{self.value(left, nested=True)} {_ARITHMETIC[sign]} {self.value(right, nested=True)}"
                 return f"({words})" if nested else words

@@ -188,7 +188,7 @@ class LabPoller:
             if known:
                 raise Refused(
                     f"{name} sampled at {known[0].time} is on record as {known[0].value}, not {reading.value}: "
-                    "enter the new sample's time, or use `dryframe lab correct`."
+                    "enter the new lab sample's time, or amend it (`dryframe lab correct`)."
                 )
             # One that was already there may be days old, and must not be held as if it had just been reported.
             await self.live.lab(self.dryer, {name: reading.value}, reading.time, by, None if arrived else reading.time)

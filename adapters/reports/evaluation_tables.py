@@ -1,5 +1,6 @@
 """An evaluation's headings and tables, the same on the terminal and in the report."""
 
+import math
 from typing import NamedTuple
 
 from dryframe.engine.analysis.evaluation.adequacy import MATERIAL_MEANS
@@ -44,7 +45,7 @@ def headline(evaluation: Evaluation) -> str:
 def scope(evaluation: Evaluation | ReleaseComparison) -> str:
     """Say which samples were scored."""
     period = f"from {evaluation.start:%Y-%m-%d %H:%M} to {evaluation.end:%Y-%m-%d %H:%M}"
-    return f"{evaluation.samples:,} samples {period}, in {evaluation.source}."
+    return f"{evaluation.samples:,} rows of readings {period}, in {evaluation.source}."
 
 
 def title(output: Judgement) -> str:
@@ -73,8 +74,11 @@ def scores(output: Judgement) -> EvaluationTable:
 def in_words(table: EvaluationTable, symbol: str) -> list[tuple[str, ...]]:
     """Word a table that has a row for each measure: its name, and each figure with its unit. The chief ones lead."""
     order, rows = list(_MEASURE_WORDS), []
+    errors = next(row[1:] for row in table.rows if row[0] == "RMSE")
     for measure, *cells in sorted(table.rows, key=lambda row: [*order, row[0]].index(row[0])):
         words, unit = _MEASURE_WORDS.get(str(measure), (str(measure).capitalize(), None))
+        if measure == "bias":
+            cells = [_to_the_decimals_of(error, bias) for error, bias in zip(errors, cells, strict=True)]
         figures = ("–" if cell is None else _figure(float(cell), symbol if unit == "" else unit) for cell in cells)
         rows.append((words, *figures))
     return rows
@@ -112,6 +116,13 @@ def side_by_side(comparison: ReleaseComparison, output: OutputComparison) -> Eva
     ]
     names = *_MEASURES, "RMSE before lab correction", *(f"{name} estimates" for name in QUALITIES)
     return EvaluationTable(("", *comparison.releases.values()), list(zip(names, *columns, strict=True)))
+
+
+def _to_the_decimals_of(error: Cell, bias: Cell) -> Cell:
+    """A bias deserves no more decimals than the three digits of the typical error."""
+    if not error or bias is None:
+        return bias
+    return round(float(bias), 2 - math.floor(math.log10(float(error)))) + 0.0
 
 
 def _figure(value: float, unit: str | None) -> str:

@@ -21,6 +21,7 @@ from dryframe.adapters.reports.wording import (
     length,
     measure,
     position,
+    recorded_measure,
     share,
     when,
 )
@@ -94,7 +95,8 @@ def _episodes(output: OutputSummary, account: RunReport) -> ReportTable:
         for episode in output.episodes
     ]
     note = f"The longest of each kind, of {output.all_episodes:,} in all." if output.all_episodes > len(rows) else ""
-    return ReportTable("Out of limits or unknown", ["What", "From", ">For", "Furthest out, or why"], rows, note)
+    furthest = f"Furthest out ({output.symbol}), or why" if output.symbol else "Furthest out, or why"
+    return ReportTable("Out of limits or unknown", ["What", "From", ">For", furthest], rows, note)
 
 
 def _batches(output: OutputSummary, account: RunReport) -> ReportTable:
@@ -147,7 +149,8 @@ def _lab(account: RunReport) -> ReportTable:
             error,
             position(result.standing),
         ]
-        rows.append([when(result.time, account), result.name, *compared, _record(result, following.get(id(result)))])
+        what = f"{result.name}, {recorded_measure(result.unit)}".strip(", ")
+        rows.append([when(result.time, account), what, *compared, _record(result, following.get(id(result)))])
     sentences = [_error_sentence(output, output.scores) for output in account.outputs if output.scores]
     headers = ["Sampled", "What", ">Lab", ">Estimate", ">Error", "The lab's verdict", "Record"]
     return ReportTable(

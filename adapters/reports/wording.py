@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from dryframe.adapters.console.rendering import NOTHING, basis
+from dryframe.adapters.console.rendering import NOTHING, basis, unit
 from dryframe.engine.analysis.report.result import CitedEstimate, OutputSummary, Report, RunReport
 from dryframe.engine.knowledge.catalogue import AuditEntry
 from dryframe.kb.plan.stored import VariablePlan
@@ -102,6 +102,12 @@ def position(standing: str) -> Cell:
 def measure(symbol: str, basis_name: str | None) -> str:
     """Write a unit with any basis."""
     return f"{symbol} {basis(basis_name)}".strip()
+
+
+def recorded_measure(unit_and_basis: str) -> str:
+    """Write the unit of a lab record, such as `percent wet`, as people do: `% wet basis`."""
+    spelling, _, last = unit_and_basis.rpartition(" ")
+    return measure(unit(spelling), last) if basis(last) else unit(unit_and_basis)
 
 
 def output_title(output: OutputSummary | VariablePlan) -> str:

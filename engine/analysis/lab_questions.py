@@ -33,7 +33,7 @@ def questions(store: Store, dryer: str, time: datetime, values: Mapping[str, flo
     clock, sampled = instant(now or time, plan.timezone), instant(time, plan.timezone)
     for result in lab_results.results_at(plan, time, values, None, clock):
         lab_results.check(plan, result, clock)
-    doubts = [f"The sample was taken over a day ago, on {time:%Y-%m-%d}."] if now and now - time > _OLD else []
+    doubts = [f"The lab sample was taken over a day ago, on {time:%Y-%m-%d}."] if now and now - time > _OLD else []
     with store.reading() as journal:
         for variable in plan.variables:
             if (value := values.get(variable.name)) is None:

@@ -63,7 +63,7 @@ def consult(store: Store, dryer: str, data: object, now: int) -> AdviceAnswer:
     forecast_request = ForecastRequest(start=outputs, material=material, age=request.age, run=request.run)
     start = origin.origin(store, plan, forecast_request, now)
     if not given and start.run is None:
-        raise Refused(f"{dryer} has no live samples: describe a state with --at, or name a replay with --run.")
+        raise Refused(f"{dryer} has no live readings: describe a state with --at, or name a replay with --run.")
     material = start.state.material or plan.stored.material
     if start.run is not None:
         advice = _for_a_run(plan, start, request, now)
@@ -87,9 +87,9 @@ def _given(plan: CompiledPlan, request: AdviceRequest) -> dict[str, float]:
 def _for_a_run(plan: CompiledPlan, start: origin.Origin, request: AdviceRequest, now: int) -> Advice:
     memory = start.state.advice
     if start.live and request.run is None and now - start.time > STALE_PERIODS * plan.stored.period:
-        return no_advice(f"the last sample is {duration((now - start.time) // 10**6 * 10**6)} old")
+        return no_advice(f"the last readings are {duration((now - start.time) // 10**6 * 10**6)} old")
     if memory.last is None or memory.plan != plan.key:
-        return no_advice("the knowledge has changed since the last sample: wait for the next, or replay again")
+        return no_advice("the knowledge has changed since the last readings: wait for the next, or replay again")
     situation = Situation(plan, memory.last)
     if runs_in_batches(plan, memory.last.material, start.state.batch):
         return advise_batch(situation, start.state, request.least)

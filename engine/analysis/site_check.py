@@ -24,7 +24,7 @@ _FROZEN, _FROZEN_PERIODS = microseconds("30min"), 30  # a signal without its own
 _COMPRESSED = 4  # samples a bend
 _LEAST_SAMPLES, _LEAST_BENDS = 100, 5  # from which compression is judged
 _LEAST_STILL_SAMPLES = 10  # of a history in which nothing moves at all
-_MISSING, _UNSERVED = 0.01, 0.1  # shares of the samples
+_MISSING, _UNSERVED = 0.01, 0.1  # shares of the readings
 _RECENT = microseconds("30d")  # of the journal
 
 
@@ -41,7 +41,7 @@ class SiteCheck(msgspec.Struct, frozen=True):
     """One dryer's problems, faults first."""
 
     dryer: str
-    source: str | None  # of the samples; None if there were none to look at
+    source: str | None  # of the readings; None if there were none to look at
     samples: int
     findings: list[Finding]
 
@@ -101,7 +101,7 @@ def _uncovered(plan: Plan, seen: Counter[str]) -> Iterator[Finding]:
     for material in (material for material in seen if material_key(material) not in plan.materials):
         remedy = "declare it under `classes` in site.yaml"
         yield Finding(
-            "fault", "material", material, f"{material}, in {seen[material]:,} samples, is unknown: {remedy}."
+            "fault", "material", material, f"{material}, in {seen[material]:,} rows of readings, is unknown: {remedy}."
         )
     named = (plan.materials.get(material_key(material)) for material in seen or [plan.material])
     materials = list(dict.fromkeys(material.name for material in named if material))
@@ -112,7 +112,7 @@ def _uncovered(plan: Plan, seen: Counter[str]) -> Iterator[Finding]:
             continue
         for material in dict.fromkeys((*materials, plan.material)):
             if not _covers(plan, material, output.name):
-                own = ", the material of a sample that names none" if material == plan.material else ""
+                own = ", the material of readings that name none" if material == plan.material else ""
                 sentence = f"No active frame gives {output.name} for {material}{own}."
                 yield Finding("fault" if material in materials else "warning", "material", material, sentence)
 
@@ -123,7 +123,7 @@ def _gaps(survey: Survey) -> Iterator[Finding]:
         count = f"{len(survey.gaps):,} {'gap' if len(survey.gaps) == 1 else 'gaps'} of more than {duration(plan.gap)}"
         share = sum(gap.length for gap in survey.gaps) / (survey.last - survey.first)
         worst = f"the longest is {_rounded_duration(longest.length)}, from {_when(plan, longest.start)}"
-        yield Finding("warning", "gap", plan.dryer, f"The samples have {count}, {share:.0%} of their span; {worst}.")
+        yield Finding("warning", "gap", plan.dryer, f"The readings have {count}, {share:.0%} of their span; {worst}.")
 
 
 def _standstill(survey: Survey) -> Iterator[Finding]:
@@ -144,7 +144,7 @@ def _unserved(plan: Plan, outcomes: Counter[tuple[str, str, str]]) -> Iterator[F
     for (output, material), counts in reasons.items():
         total, served = counts.total(), counts.pop("", 0)
         if total and (share := 1 - served / total) > _UNSERVED:
-            fact = f"{output} has no value in {share:.0%} of the samples of {material}"
+            fact = f"{output} has no value in {share:.0%} of the readings of {material}"
             sentence = f"{fact}, mostly because {counts.most_common(1)[0][0]}."
             yield Finding("warning" if served else "fault", "range", material, sentence)
 
@@ -163,7 +163,7 @@ def _sensor(survey: Survey, signal: SignalPlan, statistics: SignalStatistics) ->
         ("invalid", statistics.invalid, "outside `valid`"),
     ):
         if count > _MISSING * survey.samples:
-            yield Finding("warning", kind, name, f"{name} is {state} in {count / survey.samples:.0%} of the samples.")
+            yield Finding("warning", kind, name, f"{name} is {state} in {count / survey.samples:.0%} of the readings.")
     yield from _movement(plan, signal, statistics)
 
 
@@ -174,7 +174,7 @@ def _movement(plan: Plan, signal: SignalPlan, statistics: SignalStatistics) -> I
     stuck = f"it stood at {reading} for {_rounded_duration(flat.length)} from {_when(plan, flat.start)}"
     moving = statistics.usable - (flat.length // plan.period if frozen else 0)
     if moving >= max(_LEAST_SAMPLES, _COMPRESSED * statistics.bends) and statistics.bends >= _LEAST_BENDS:
-        fact = f"only 1 sample in {moving // statistics.bends} is off a straight line"
+        fact = f"only 1 reading in {moving // statistics.bends} is off a straight line"
         fact += f", and {stuck}" if frozen else ""
         looks = f"{name} looks heavily compressed{' or frozen' if frozen else ''}"
         remedy = "That is right for a setpoint; for a sensor, lower the historian's deadband."
@@ -203,7 +203,7 @@ def lab_findings(plan: Plan, time: Times, results: Sequence[LabResult]) -> Itera
 
 def _lab_fed(signal: SignalPlan, results: list[LabResult]) -> Iterator[Finding]:
     if not any(result.name == signal.name for result in results):
-        sentence = f"{signal.name} comes from the lab, and has no result: give --lab."
+        sentence = f"{signal.name} comes from the lab, and has no result: add the lab's files (`--lab`)."
         yield Finding("warning", "missing", signal.name, sentence)
 
 

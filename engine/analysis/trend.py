@@ -128,7 +128,7 @@ def _points(journal: Snapshot, run: int, series: set[str], start: int, end: int)
     try:
         return count, unpacked(pieces)
     except (TypeError, ValueError):
-        raise Altered(f"The outline of run {run} cannot be read: run `dryframe verify`.") from None
+        raise Altered(f"The outline of run {run} cannot be read: verify the journal (`dryframe verify`).") from None
 
 
 def _columns(time: Times, start: int, end: int) -> Times:

@@ -3,7 +3,7 @@
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from heapq import merge
 
 import msgspec
@@ -78,7 +78,9 @@ def activity(
         if first <= instant(change.time, zone) <= last
     ]
     with store.reading() as journal, ExitStack() as stack:
-        describer = _Describer(journal, {run.id: run.dryer for run in store.find_runs(journal, dryer, None)}, zone)
+        describer = _Describer(
+            store, journal, {run.id: run.dryer for run in store.find_runs(journal, dryer, None)}, zone
+        )
         on_dryers = [
             stack.enter_context(closing(describer.acts(newest_first(journal, live, kinds, first, last))))
             for live, kinds in ((True, _LIVE_KINDS), (False, ("start",)))
@@ -93,9 +95,10 @@ def activity(
 class _Describer:
     """Puts the entries of the runs in `dryers` into words."""
 
-    def __init__(self, journal: Snapshot, dryers: dict[int, str], zone: str) -> None:
+    def __init__(self, store: Store, journal: Snapshot, dryers: dict[int, str], zone: str) -> None:
         self._journal, self._dryers, self._zone = journal, dryers, zone
         self._replaced = cache(self._read_replaced)
+        self._plans = cache(partial(store.plans_of_run, journal))
 
     def acts(self, entries: Generator[StoredEntry, None, None]) -> Generator[Activity, None, None]:
         with closing(entries):
@@ -111,12 +114,24 @@ class _Describer:
         for result in reversed(entry.results):
             was = self._replaced(stored.link.run).get((stored.link.id, result.name, result.time))
             sampled = f"sampled at {self._clock(result.time)}"
+            units = self._units(stored, result.name)
+            unit = units[-1] if units and (was is None or len(set(units)) == 1) else ""  # `was` may be in a former one
             if result.value is None:
-                yield "void-lab", result.name, [sampled if was is None else f"{was}, {sampled}"]
+                yield "void-lab", result.name, [sampled if was is None else f"{was}{unit}, {sampled}"]
             elif was is None:
-                yield "lab", result.name, [f"{result.value}, {sampled}"]
+                yield "lab", result.name, [f"{result.value}{unit}, {sampled}"]
             else:
-                yield "correct-lab", result.name, [f"from {was} to {result.value}, {sampled}"]
+                yield "correct-lab", result.name, [f"from {was} to {result.value}{unit}, {sampled}"]
+
+    def _units(self, stored: StoredEntry, name: str) -> list[str]:
+        """What follows a variable's numbers, such as ` °C`, by each plan of the run up to an entry."""
+        return [
+            f" {variable.unit_words}".rstrip()
+            for seq, plan in self._plans(stored.link.run)
+            if seq < stored.link.seq
+            for variable in plan.variables
+            if variable.name == name
+        ]
 
     def _note(self, entry: Entry) -> Iterator[_Described]:
         match entry:

@@ -113,7 +113,9 @@ def _seal(store: Store, piece: IdRange, by: str, reason: str, result: Archiving)
         try:
             draft, damaged = archiving.write(journal, piece, folder / _PART)
         except Altered as fault:
-            raise Altered(f"Archiving stops at entry {piece.first}, since {fault}: run `dryframe verify`.") from None
+            raise Altered(
+                f"Archiving stops at entry {piece.first}, since {fault}: verify the journal (`dryframe verify`)."
+            ) from None
         findings = Findings(journal)
     for damage in damaged[: integrity.MOST_DAMAGE]:
         findings.add(damage.run, damage.words)

@@ -48,7 +48,7 @@ class Findings:
         place = (
             "Journal" if run is None else "Knowledge" if run == KNOWLEDGE else f"Run {run} ({self._dryers.get(run)})"
         )
-        words = words.removesuffix(": run `dryframe verify`.").removesuffix(".")
+        words = words.removesuffix(": verify the journal (`dryframe verify`).").removesuffix(".")
         fault = f"{words}." if words.startswith("The archive ") else f"{place}: {words}."
         if fault not in self.faults:
             self.faults.append(fault)

@@ -158,13 +158,15 @@ def _traced(store: Store, estimate_id: int) -> tuple[Trace, list[int]]:
     with store.reading() as journal:
         stored = journal.entry_of(estimate_id)
         if stored is None:
-            raise Refused(f"There is no estimate {estimate_id}: `dryframe estimates` lists those that there are.")
+            raise Refused(f"There is no estimate {estimate_id}: check the number in a search (`dryframe estimates`).")
         link, entry = stored.link, stored.entry()
         row, runs = journalled.by_id(journal.connection, estimate_id), journal.runs(run=link.run)
         change = journal.last_entry(link.run, "plan", link.seq)
         in_force = change.entry() if change else None
         if not (row and runs and isinstance(entry, Samples) and isinstance(in_force, PlanChange)):
-            raise Altered(f"Part of the record of estimate {estimate_id} was removed: run `dryframe verify`.")
+            raise Altered(
+                f"Part of the record of estimate {estimate_id} was removed: verify the journal (`dryframe verify`)."
+            )
         plan = store.documents.get(in_force.plan, Plan)
         sample, output = divmod(estimate_id - (link.first_estimate or 0), len(plan.outputs))
         explained: dict[str, Any] = {"recomputed": None, "readings": _readings(plan, entry.block.readings[:, sample])}

@@ -86,7 +86,7 @@ def verify(
     `earlier` is a head that was kept elsewhere, which the journal must once have had.
     """
     if earlier is not None and not re.fullmatch("[0-9a-f]{64}", earlier := earlier.strip().lower()):
-        raise Refused("A head is 64 hexadecimal digits, as `dryframe verify` prints it.")
+        raise Refused("A head is 64 hexadecimal digits, as a verification shows it (`dryframe verify`).")
     if earlier and (start or end):
         raise Refused("A head covers the whole journal, so it cannot be checked for a period: give one or the other.")
     result = Verification(anchored=earlier is not None, whole=not (start or end))
@@ -150,7 +150,7 @@ def _check_period(
         if (span := journal.sample_span(run.id)) and span[0] <= times[1] and span[1] >= times[0]:
             findings.attempt(run.id, find_part, run, span[1])
     if not parts and not findings.faults:
-        raise Refused("The journal has no samples in that period.")
+        raise Refused("The journal has no readings in that period.")
     work = 2 * sum(integrity.count_in(journal, part) for _, part in parts)
     with CheckPool(store, journal, work, progress) as pool:
         runs = [(run, pool.submit(_recompute, run, part)) for run, part in parts]

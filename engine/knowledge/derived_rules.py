@@ -77,7 +77,7 @@ def _situations(plan: CompiledPlan, frame: CompiledFrame, material: str, moistur
     """Yield situations all over the frame's ranges, the middle first, each limited variable well inside its limits."""
     base = Situation(plan, OperatingPoint(material=material, values=np.full(len(plan.variables), np.nan)))
     if moisture not in base.limits:
-        raise Refused(f"{material} has no min or max on its moisture: state its limits in site.yaml.")
+        raise Refused(f"{material} has no min or max on its moisture: state its limits (`site.yaml`).")
     for name, limit in base.limits.items():
         ends = [end for end in (limit.min, limit.max) if end is not None]
         inward = (limit.max is None) - (limit.min is None)

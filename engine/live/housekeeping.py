@@ -35,12 +35,12 @@ _CHECK_INTERVAL = 0.25  # s
 _OUTLINE_INTERVAL = 1.0  # s
 _OUTLINE_PAUSE = 0.05  # s after each piece of work, since many dryers fall due together
 _CLOCK_BEHIND = (
-    "The server's clock is behind the last sample, so samples that bring no time are stamped ahead of it. "
+    "The server's clock is behind the last readings, so those that bring no time are stamped ahead of it. "
     "If the clock is right now and was ahead before, run `dryframe rewind`."
 )
 _CLOCK_JUMPED = (
-    "The server's clock has jumped over a day ahead. For an hour, samples that bring no time are stamped as if it had "
-    "not. Set the clock if it is wrong."
+    "The server's clock has jumped over a day ahead. For an hour, readings that bring no time are stamped as if it "
+    "had not. Set the clock if it is wrong."
 )
 
 log = logging.getLogger("dryframe")

@@ -93,7 +93,8 @@ class JournalMonitor:
         least = max(_LEAST_FREE, _LEAST_SHARE * path.stat().st_size)
         self._disk_is_low = shutil.disk_usage(path.parent).free < least * (_RECOVERED if self._disk_is_low else 1)
         return (
-            "The journal's disk is nearly full. Run `dryframe archive`, or free space: a full disk ends all values."
+            "The journal's disk is nearly full. The administrator should archive old records (`dryframe archive`), "
+            "or free space: a full disk ends all values."
             if self._disk_is_low
             else None
         )

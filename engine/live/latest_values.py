@@ -57,15 +57,15 @@ class LatestValues:
         plan, last_sample = self.committed.plan.stored, self.committed.last_sample
         advisories, state = self.committed.advisories, self.committed.state
         if not (last_sample and self.estimates and self.readings):
-            return without_values(plan, "waiting", "waiting for a sample", advisories, state)
+            return without_values(plan, "waiting", "waiting for readings", advisories, state)
         if self.stale(monotonic):
-            cause = "the journal cannot be written" if fault else "no sample has come"
+            cause = "the journal cannot be written" if fault else "no readings have come"
             return without_values(
                 plan, "stale", f"stale: {cause} for {duration(STALE_PERIODS * plan.period)}", advisories, state
             )
         if self.late:
             return without_values(
-                plan, "stale", "stale: the last sample came too late to be current", advisories, state
+                plan, "stale", "stale: the last readings came too late to be current", advisories, state
             )
         if any(start <= last_sample.row.time <= end for start, end in self.committed.state.operation.invalid):
             return without_values(plan, "waiting", "the period is marked invalid", advisories, state)

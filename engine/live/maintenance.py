@@ -68,8 +68,8 @@ async def _review(live: Live, dryer: str) -> None:
         log.exception("Adapting %s failed, and will be tried again.", dryer)
     else:
         message = (
-            "The frames that the server adapted have proved better in shadow. An engineer should look at "
-            f"`dryframe shadow score {dryer}`, and promote them."
+            "The frames that the server adapted have proved better in shadow. An engineer should compare them "
+            f"(`dryframe shadow score {dryer}`), and promote them."
         )
         if standing != "no worse":  # which leaves the advisory as it is, so that a score near the line cannot flicker
             live.notice(NOTICE, message if standing else None, dryer)

@@ -79,7 +79,9 @@ def _blocks(
             change = stored and journal.last_entry(run.id, "plan", stored.link.seq)
             entry, key = stored and stored.entry(), change and change.entry()
             if not (stored and isinstance(entry, Samples) and isinstance(key, PlanChange)):
-                raise Altered(f"Part of the live run of {run.dryer} was removed: run `dryframe verify`.")
+                raise Altered(
+                    f"Part of the live run of {run.dryer} was removed: verify the journal (`dryframe verify`)."
+                )
             plan, (ids, given) = store.compiled_plan(key.plan), estimates.of_entries(journal.connection, [stored.link])
             current = stored, entry.block, plan, list_estimates(given, ids.item(0), run, plan.stored.timezone)
         yield current

@@ -107,7 +107,7 @@ class Live:
         if not self.owns(dryer):
             return without_values(plan, "standby", self.leases.why_not(), [])
         if dryer not in self.latest_values:
-            return without_values(plan, "waiting", "waiting for a sample", [])
+            return without_values(plan, "waiting", "waiting for readings", [])
         return self.latest_values[dryer].current(self.clock.monotonic(), self.writer.fault)
 
     # Adding to a dryer's run

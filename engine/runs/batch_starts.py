@@ -32,7 +32,7 @@ def start(run: Run, now: int, name: str | int, material: str | None) -> list[Ent
         return []
     if (own := last_labels(run).batch) not in (None, called) and not _was_started(run, own):
         raise Refused(
-            f"The samples of {plan.dryer} name their own batch, now {own}, so {called} would never start: "
+            f"The readings of {plan.dryer} name their own batch, now {own}, so {called} would never start: "
             "start it in the control system."
         )
     return [BatchStart(time=now, batch=called, material=material)]
@@ -41,7 +41,7 @@ def start(run: Run, now: int, name: str | int, material: str | None) -> list[Ent
 def undo(run: Run, now: int, name: str | int) -> list[Entry]:
     """Take back the start of the batch `name`, so that the one before goes on as if it had never been interrupted.
 
-    The samples since are run again, aside. The estimates that they gave stay as they are.
+    The readings since are run again, aside. The estimates that they gave stay as they are.
     """
     store, declared, called = run.engine.store, run.engine.state.declared, checked_label(name, "batch")
     if declared is None or declared.batch != called:
@@ -50,7 +50,7 @@ def undo(run: Run, now: int, name: str | int) -> list[Entry]:
     if now - declared.time > UNDO_WITHIN:
         raise Refused(f"{called} was started over {duration(UNDO_WITHIN)} ago, which is too long to take it back.")
     if last_labels(run).batch == called:
-        raise Refused(f"The samples name {called} themselves, so it would go on: change that in the control system.")
+        raise Refused(f"The readings name {called} themselves, so it would go on: change that in the control system.")
     with store.reading() as journal:
         number = run.chain.run or 0
         seq = without_undone(journal.entries(number, kinds=KINDS))[-1].link.seq

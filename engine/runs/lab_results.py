@@ -62,7 +62,7 @@ def new_result_entries(run: Run, now: int, results: Sequence[LabResult], reason:
         if (known := standing.setdefault((result.name, result.time), result)).value != result.value:
             sample = f"{result.name} sampled at {moment(result.time, plan.timezone)}"
             raise Refused(
-                f"{sample} is on record as {known.value}, not {result.value}: amend it, as with `dryframe lab correct`."
+                f"{sample} is on record as {known.value}, not {result.value}: amend it (`dryframe lab correct`)."
             )
     return _entries(
         after_pending([result for result in results if standing[result.name, result.time] is result], run), reason
@@ -134,7 +134,7 @@ def amendment_entries(
         if (old := standing.get((name, sampled))) is None:
             when = moment(sampled, plan.timezone)
             raise Refused(
-                f"No {name} result sampled at {when} stands: `dryframe lab list {plan.dryer}` shows the times."
+                f"No {name} result sampled at {when} stands: see all results (`dryframe lab list {plan.dryer}`)."
             )
         if value != old.value:
             new.append(LabResult(name, sampled, max(old.reported, after_last_sample), value))
@@ -165,7 +165,7 @@ def standing_results(journal: Snapshot, run: int, name: str, start: int, end: in
 
 
 def check(plan: Plan, result: LabResult, now: int) -> None:
-    """Refuse a result with an unknown name, an impossible value, or a report before its sample or after `now`."""
+    """Refuse a result with an unknown name, an impossible value, or a report before its lab sample or after `now`."""
     from_lab = [signal for signal in plan.signals if signal.lab]
     variables: dict[str, VariablePlan] = {variable.name: variable for variable in (*plan.outputs, *from_lab)}
     if result.name not in variables:
@@ -175,7 +175,7 @@ def check(plan: Plan, result: LabResult, now: int) -> None:
         raise Refused(f"{result.name} cannot be {f'{value} {variable.symbol}'.strip()}: check the value and its unit.")
     sampled, reported = (moment(time, plan.timezone) for time in (result.time, result.reported))
     if result.reported < result.time:
-        raise Refused(f"The result is reported at {reported}, before its sample was taken at {sampled}.")
+        raise Refused(f"The result is reported at {reported}, before its lab sample was taken at {sampled}.")
     if result.reported > now + MOST_AHEAD:
         raise Refused(f"{reported} is in the future: check the date, and that the site's time zone is {plan.timezone}.")
 

@@ -127,7 +127,7 @@ class Reconciliation:
         if wanted in values:  # that is what the person corrected
             self.notes.append(kept)
         else:
-            self.faults.append(f"{kept} To follow the lab, use `dryframe lab {_remedy(wanted, value)}`.")
+            self.faults.append(f"{kept} To follow the lab, amend it (`dryframe lab {_remedy(wanted, value)}`).")
         return None
 
     def _named(self, key: Key) -> str:

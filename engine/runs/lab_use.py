@@ -39,7 +39,7 @@ def why_unused(plan: CompiledPlan, state: State, result: LabResult) -> str:
 
 def _of_input(signal: SignalPlan, state: State, result: LabResult) -> str:
     if (held := state.sensors.held.get(signal.name)) and held.time > result.time:
-        return "a later sample stands"
+        return "a later lab sample stands"
     if signal.lab and (state.time or 0) - result.time > signal.lab:
         return f"a result holds for only {duration(signal.lab)}"
     return ""

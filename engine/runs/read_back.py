@@ -60,7 +60,7 @@ def read(
         info = _run(journal, plan.dryer, run)
         first, last = journal.block_from(info.id, start), journal.block_from(info.id, end)
         if first is None or (first.link.first_time or 0) > end:
-            raise Refused(f"Run {info.id} of {plan.dryer} has no samples in that period.")
+            raise Refused(f"Run {info.id} of {plan.dryer} has no readings in that period.")
         upto = last.link.seq if last else LAST
         samples = journal.entries(info.id, first.link.seq - 1, upto, ("samples",))
         log = merge(without_undone(journal.entries(info.id, kinds=_FACTS)), samples, key=lambda stored: stored.link.seq)
@@ -178,7 +178,7 @@ def _run(journal: Snapshot, dryer: str, run: int | None) -> RunInfo:
     for info in reversed(runs):
         if info.id == run or (run is None and info.live):
             return info
-    lacking = "no live samples" if run is None else f"no run {run} with samples"
+    lacking = "no live readings" if run is None else f"no run {run} with readings"
     cure = f": give files, or choose one of its runs ({', '.join(str(info.id) for info in runs[-10:])})" if runs else ""
     raise Refused(f"The journal of {dryer} has {lacking}{cure}.")
 

@@ -164,4 +164,4 @@ def _check(plan: Plan, block: Block, last: int | None) -> None:
     if block.readings.shape != (len(plan.signals), len(block)):
         raise Refused(f"A block needs one row of readings for each of the {len(plan.signals)} signals of {plan.dryer}.")
     if len(block) and ((np.diff(block.time) <= 0).any() or (last is not None and block.time[0] <= last)):
-        raise Refused("The samples' times must rise strictly: sort them, and merge those that share a time.")
+        raise Refused("The readings' times must rise strictly: sort them, and merge those that share a time.")

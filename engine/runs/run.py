@@ -61,7 +61,7 @@ class Engine:
             engine = Engine(store, from_bytes(stored) if stored else None)
         except (ValueError, TypeError):
             raise Altered(
-                f"The checkpoint at entry {start} of run {run} cannot be read: run `dryframe verify`."
+                f"The checkpoint at entry {start} of run {run} cannot be read: verify the journal (`dryframe verify`)."
             ) from None
         return engine, engine.follow(logged.entry() for logged in journal.entries(run, start, seq))
 

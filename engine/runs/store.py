@@ -157,7 +157,9 @@ class Store:
         """List the runs of a dryer, or the one with the id `run`, or all. Refuses an unknown dryer or run."""
         runs = journal.runs(dryer, run)
         if run is not None and not runs:
-            raise Refused(f"There is no run {run}{f' of {dryer}' if dryer else ''}: `dryframe runs` lists them.")
+            raise Refused(
+                f"There is no run {run}{f' of {dryer}' if dryer else ''}: choose a listed one (`dryframe runs`)."
+            )
         if dryer and not runs:  # a dryer that has left the site still has its runs
             self._plan_key(dryer)
         return runs

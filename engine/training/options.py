@@ -67,7 +67,7 @@ def check_options(plan: Plan, options: TrainingOptions, vocabulary: Vocabulary) 
     if options.applies_to and options.applies_to not in (classes := vocabulary.dryers[plan.type]):
         raise Refused(f"{plan.dryer} is no {options.applies_to}: {choices(options.applies_to, classes)}")
     if options.effects and len(options.outputs or outputs) > 1:
-        raise Refused("A direction of effect holds for one output: say which with --output.")
+        raise Refused("A direction of effect holds for one output: say which (`--output`).")
     for start, end in options.exclude:
         if instant(start, plan.timezone) >= instant(end, plan.timezone):
             raise Refused(f"The period to exclude from {start} ends before it begins: give its start first.")

@@ -86,7 +86,8 @@ class WholeDetails:
             if summary_of(whole := self._of_page[seq, position]) == summary_of(detail):
                 return whole
         raise Altered(
-            f"an advisory of entry {seq} of run {self._run} is not as it was archived: run `dryframe verify`."
+            f"an advisory of entry {seq} of run {self._run} is not as it was archived: "
+            "verify the journal (`dryframe verify`)."
         )
 
 

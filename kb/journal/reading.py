@@ -39,7 +39,7 @@ class StoredEntry(NamedTuple):
         try:
             return chain.decode(self.link.kind, self.link.body, self.data)
         except (ValueError, TypeError):
-            raise Altered(f"Entry {self.link.id} cannot be read: run `dryframe verify`.") from None
+            raise Altered(f"Entry {self.link.id} cannot be read: verify the journal (`dryframe verify`).") from None
 
 
 class RunInfo(NamedTuple):
@@ -82,7 +82,9 @@ class Snapshot:
         """Return the JSON with the hash `key`. Raises `Altered` if it is missing or does not match."""
         body = self.connection.scalar(_DOCUMENT, {"hash": key})
         if not isinstance(body, str) or digest(body) != key:
-            raise Altered(f"The stored document {key[:12]} was altered or removed: run `dryframe verify`.")
+            raise Altered(
+                f"The stored document {key[:12]} was altered or removed: verify the journal (`dryframe verify`)."
+            )
         return body
 
     def runs(self, dryer: str | None = None, run: int | None = None) -> list[RunInfo]:
@@ -255,5 +257,7 @@ def advisory_summaries(journal: Snapshot, run: int) -> Iterator[tuple[int, str, 
             try:
                 summary = summary_of(detail)
             except ValueError:
-                raise Altered(f"The advisory {key} of run {run} cannot be read: run `dryframe verify`.") from None
+                raise Altered(
+                    f"The advisory {key} of run {run} cannot be read: verify the journal (`dryframe verify`)."
+                ) from None
             yield time, key, summary

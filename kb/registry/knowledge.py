@@ -266,7 +266,9 @@ def event_of(stored: StoredEntry) -> KnowledgeEvent:
     try:
         return KnowledgeEvent(link.seq, link.recorded, link.actor, _decoder.decode(link.body))
     except (msgspec.DecodeError, TypeError):
-        raise Altered(f"Entry {link.id} of the knowledge cannot be read: run `dryframe verify`.") from None
+        raise Altered(
+            f"Entry {link.id} of the knowledge cannot be read: verify the journal (`dryframe verify`)."
+        ) from None
 
 
 def planned(journal: Snapshot) -> Planned | None:

@@ -173,7 +173,7 @@ def test_check_finds_each_planted_fault_in_a_file_and_in_the_journal(tmp_path, h
     reported = findings(tmp_path, "north", *files, status=1)
     assert "42 °C for 1h from 2024-03-14 08:50" in reported["warning", "frozen", "b"]
     assert "1 gap of more than 5min" in reported["warning", "gap", "north"]
-    assert "no value in 21% of the samples of Oats, mostly because a " in reported["warning", "range", "Oats"]
+    assert "no value in 21% of the readings of Oats, mostly because a " in reported["warning", "range", "Oats"]
     assert reported.keys() == {
         ("fault", "material", "Teff"),
         ("fault", "material", "Peas"),

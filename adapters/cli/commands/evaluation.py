@@ -111,7 +111,7 @@ def score(site: Site, dryer: str, page: Path | None, as_json: bool) -> None:
 
         with whole_file(page) as file:
             file.write(evaluation_file(result))
-    waiting = ["The frames in shadow have not seen a live sample yet."]
+    waiting = ["The frames in shadow have not seen live readings yet."]
     print_result(
         result.evaluation if result else None, as_json, lambda scored: evaluation_lines(scored) if scored else waiting
     )

@@ -17,15 +17,18 @@ async def rules(context: Context, dryer: str = "") -> Response:
     plan, listed = context.live.plan(selected_dryer(context, dryer)), await context.in_worker(Site.rules)
     active = {rule.name for rule in listed if rule.status == "active"}
     latest = {rule.name: rule for rule in listed if rule.status == "active" or rule.name not in active}
+    limits = await context.in_worker(Site.limits, plan.dryer)
+    dried = {plan.material} | {name for name, material in plan.materials.items() if material.ranked}
     return context.render(
         "engineer/rules.html",
         plan=plan,
         rules=list(latest.values()),
         newer={rule.name: rule.id for rule in listed if rule.status == "registered" and rule.name in active},
         limits=sorted(
-            _grouped_limits(await context.in_worker(Site.limits, plan.dryer)),
+            _grouped_limits(limit for limit in limits if limit.material in dried),
             key=lambda group: plan.material not in group[1],
         ),
+        other_limits=_grouped_limits(limit for limit in limits if limit.material not in dried),
         stamp=knowledge_stamp(context),
     )
 

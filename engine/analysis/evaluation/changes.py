@@ -55,7 +55,7 @@ def changes(
     gained = int((np.isnan(old.value) & np.isfinite(new.value)).sum())
     lost = int((np.isfinite(old.value) & np.isnan(new.value)).sum())
     counts = f"{len(differences):,} differ in value, {gained:,} gain one and {lost:,} lose one"
-    findings = [f"Of {len(old.time):,} samples, {counts}."]
+    findings = [f"Of {len(old.time):,} estimates, {counts}."]
     if len(differences):
         typical, largest = (with_unit(size, output.symbol) for size in (rms(differences), np.abs(differences).max()))
         findings[0] += f" They differ by {typical} (RMS), and at most by {largest}."

@@ -173,11 +173,13 @@ def run_log(
             raise Refused("Give either a history or a run of the journal, not both.")
         log = RunLog(list(log_of(plan, history, lab)), request.source or "given data")
     elif lab:
-        raise Refused("A rehearsal uses the journal's own lab results: leave out --lab, or give a history too.")
+        raise Refused(
+            "A rehearsal uses the journal's own lab results: leave out the lab's files (`--lab`), or add a history."
+        )
     else:
         log = read_back.read(store, plan, request.run, max(start - _LEAD_IN, -LAST), end, with_estimates)
     if not any(((block.time >= start) & (block.time <= end)).any() for block in log.blocks):
-        raise Refused(f"There are no samples in {log.source}{' in that period' if log.blocks else ''}.")
+        raise Refused(f"There are no readings in {log.source}{' in that period' if log.blocks else ''}.")
     return log
 
 
@@ -209,7 +211,7 @@ def require_paired_results(scored: Sequence[ScoredOutput], lab: Sequence[LabResu
     time = scored[0].series.time
     results = f"{moment(min(sampled), zone)} to {moment(max(sampled), zone)}"
     samples = f"{moment(time.item(0), zone)} to {moment(time.item(-1), zone)}"
-    raise Refused(f"No lab result ({results}) falls among the samples ({samples}): check the dates and the time zone.")
+    raise Refused(f"No lab result ({results}) falls among the readings ({samples}): check the dates and the time zone.")
 
 
 def _beside_journal(

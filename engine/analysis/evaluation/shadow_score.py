@@ -77,7 +77,7 @@ def review(store: Store, dryer: str) -> ShadowReview:
 def objection(result: EvaluationResult | None) -> str | None:
     """Say in a sentence what in a score speaks against promotion, or return None if nothing does."""
     if result is None:
-        return "The frames in shadow have not seen a live sample yet."
+        return "The frames in shadow have not seen live readings yet."
     for judgement, change in zip(result.evaluation.outputs, result.evaluation.changes, strict=True):
         if judgement.verdict != "adequate":
             return f"{judgement.output} in shadow: {judgement.findings[0]}"
@@ -99,7 +99,7 @@ def _judged(own: ScoredOutput, shadowed: Series) -> Judgement:
     if np.isfinite(own.series.value).any():
         return own.judged()
     others = ", ".join(sorted({name_of(frame) for frame in shadowed.frame[np.isfinite(shadowed.value)]}))
-    instead = f"every value came from {others}" if others else "no sample had a value"
+    instead = f"every value came from {others}" if others else "there never was a value"
     return msgspec.structs.replace(own.judged(), findings=[f"Not judged: it never served, and {instead}."])
 
 

@@ -150,7 +150,7 @@ def _refusal(prepared: ForecastPlan, start: Origin, request: ForecastRequest, wi
     if start.run is None:
         lacking = [name for name in prepared.states if name not in request.start]
         lines += [f"Give the value at the start for {', '.join(lacking)}."] if lacking else []
-        lines += [] if request.is_given() else [f"{dryer} has no live samples: give a state, or a replay's run."]
+        lines += [] if request.is_given() else [f"{dryer} has no live readings: give a state, or a replay's run."]
     return "\n".join(lines)
 
 
@@ -162,7 +162,7 @@ def _notes(
     used |= prepared.plan.running.names if prepared.plan.running else set()
     yield from (f"No frame here uses {name}, so planning it changes nothing." for name in planned if name not in used)
     if start.live and now - start.time > prepared.plan.stored.gap:
-        yield f"It starts from the last sample, which is {(now - start.time) / _MINUTE:,.0f} min old."
+        yield f"It starts from the last readings, which are {(now - start.time) / _MINUTE:,.0f} min old."
 
 
 def _rows_to_show(trajectories: dict[str, Trajectory], arrivals: list[Arrival], minutes: Floats) -> int:

@@ -100,9 +100,9 @@ def _obstacle(plan: CompiledPlan, frame: CompiledFrame, origin: Origin, planned:
     inputs = [term.name for term in frame.bound.inputs if term.source < len(plan.stored.signals)]
     if moving := ", ".join(name for name in inputs if name not in planned and not _may_be_held(plan, frame, name)):
         other = (
-            "train --recurrent without them"
+            "train a frame that follows each batch (`train --recurrent`) without them"
             if frame.model.stateful
-            else "use train --recurrent for batches, and advise for a continuous dryer"
+            else "train a frame that follows each batch (`train --recurrent`), or ask for advice on a continuous dryer"
         )
         return f"{frame.name} needs {moving}, which may follow from the plan and cannot be held: plan them, or {other}"
     if unknown := [name for name in inputs if name not in origin.readings and 0 not in planned.get(name, ())]:

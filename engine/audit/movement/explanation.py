@@ -69,7 +69,7 @@ def movement(store: Store, estimate_id: int, since: datetime | timedelta) -> Mov
     with store.reading() as journal:
         entry, later = journal.entry_of(estimate_id), journalled.by_id(journal.connection, estimate_id)
         if not (entry and later):
-            raise Refused(f"There is no estimate {estimate_id}: `dryframe estimates` lists those that there are.")
+            raise Refused(f"There is no estimate {estimate_id}: check the number in a search (`dryframe estimates`).")
         if later.label.frame is None:
             raise Refused(f"Estimate {estimate_id} has no value, so it has not moved: choose one that has.")
         run, upto = entry.link.run, entry.link.seq
@@ -81,7 +81,7 @@ def movement(store: Store, estimate_id: int, since: datetime | timedelta) -> Mov
             time = part.estimation.observed.segment.time
             count += int(np.count_nonzero((time > earlier.time) & (time <= later.time)))
             if count > MOST_SAMPLES:
-                raise Refused(f"The period has more samples than the limit of {MOST_SAMPLES:,}: choose a later time.")
+                raise Refused(f"The period has over {MOST_SAMPLES:,} rows of readings: choose a later time.")
             parts.append(part)
     period = Period(parts)
     first, last = (_sample_of(period, row) for row in (earlier, later))
@@ -136,7 +136,7 @@ def _sample_of(period: Period, row: EstimateRow) -> int:
                 period.raw[sample] = recorded
             period.value[sample] = recorded
             return int(sample)
-    raise Altered(f"Estimate {row.id} does not follow from its readings: run `dryframe verify`.")
+    raise Altered(f"Estimate {row.id} does not follow from its readings: verify the journal (`dryframe verify`).")
 
 
 def _added(period: Period, first: int, last: int) -> dict[tuple[Cause, str | None], float]:

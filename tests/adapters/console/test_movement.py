@@ -17,7 +17,7 @@ def test_the_dryers_page_and_the_api_say_why_it_moved(tmp_path, serve, tab):
     dialog = page.get_by_role("dialog")
     dialog.get_by_role("button", name="hour", exact=True).click()
     expect(dialog).to_contain_text("moisture went from 13.0")
-    for cause, added in [("a change of frame", "-2.50"), ("a", "+1.50"), ("In all", "-1.00")]:
+    for cause, added in [("a change of frame", "-2.5"), ("a", "+1.5"), ("In all", "-1.0")]:
         expect(dialog.get_by_role("row", name=f"{cause} {added} %", exact=True)).to_be_visible()
     tab.check_page("dryer-movement")
 

@@ -42,11 +42,12 @@ def spaced(text):
         ),
         ("Expect moisture at 4.063 % instead of 3.869 %.", "Expect moisture at 4.06 % instead of 3.87 %."),
         ("the batch has run for over 819min, longer than", "the batch has run for over 13 h 39 min, longer than"),
-        ("stale: no sample has come for 90 s", "no readings have come for 90 s"),
+        ("stale: no readings have come for 90s", "no readings have come for 90 s"),
+        ("needs advice.temperature", "needs the site's settings to say which signal is the temperature"),
         ("It is overdue. Take a sample.", "It is overdue. Take a lab sample."),
         (
-            "Entry 4 cannot be read: run `dryframe verify`.",
-            "Entry 4 cannot be read: have the journal verified, on the Journal page.",
+            "Entry 4 cannot be read: verify the journal (`dryframe verify`).",
+            "Entry 4 cannot be read: verify the journal.",
         ),
         ("If the clock is right, run `dryframe rewind`.", "If the clock is right, tell the administrator."),
     ],
@@ -98,6 +99,12 @@ def test_every_reason_shipped_rule_and_condition_of_quality_has_plain_words():
     [
         ("signal.failed", "sensor-failed:fan", "fan gives no usable reading"),
         ("signal.failed", "", "a signal gives no usable reading"),
+        (
+            "variable <= variable.threshold - abs(variable.threshold) / 100",
+            "above-limit:fan",
+            "fan is at most its limit minus 1 % of the size of its limit",
+        ),
+        ("a > b.max", "", "a is above the maximum for b"),
         ("moisture > moisture.max", "too-wet", "moisture is above its maximum"),
         (
             "too_wet and (a < 1 or not b.good)",

@@ -44,7 +44,10 @@ def test_each_act_has_its_person_and_time_and_is_found_by_its_words(tmp_path, da
         ]
         assert began <= acts[0].time <= acts[-1].time <= datetime.now(UTC)
         (found,) = site.activity("KIM corrected 08:00:30")
-        assert (found.detail, found.reason) == (["from 75.0 to 57.0, sampled at 2024-03-04 08:00:30"], "digits swapped")
+        assert (found.detail, found.reason) == (
+            ["from 75.0 to 57.0 °C, sampled at 2024-03-04 08:00:30"],
+            "digits swapped",
+        )
         assert list(site.activity(dryer="north")) == acts[-2::-1]
         said = dryframe(tmp_path, "activity", "ana", "--limit", 1).out
         assert ("worn" in said, "B1" in said, "earlier ones" in said) == (True, False, True)

@@ -255,7 +255,7 @@ def test_a_period_is_verified_alone(site):
     assert (early["whole"], early["head"], early["runs"]) == (False, None, 2)
     assert 2 * 41 <= early["recomputed"] <= 2 * (41 + 25)
     assert "estimate 650 has value" in dryframe(folder, "verify", "--from", at(8000).isoformat(), status=1).err
-    assert "no samples" in dryframe(folder, "verify", "--from", at(10**6).isoformat(), status=2).err
+    assert "no readings" in dryframe(folder, "verify", "--from", at(10**6).isoformat(), status=2).err
     assert "one or the other" in dryframe(folder, "verify", "--to", "2024-03-05", "--head", site.head(), status=2).err
 
 

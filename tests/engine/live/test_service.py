@@ -66,19 +66,19 @@ def site(tmp_path):
 
 def test_a_value_is_current_for_three_periods_by_the_monotonic_clock(site):
     async def scenario(live):
-        assert current_value(live) == (None, "bad", "waiting for a sample")
+        assert current_value(live) == (None, "bad", "waiting for readings")
         await live.submit("north", [sample(20)], "plc")
         live.clock.advance(89.9)
         live.clock.wall += 3600 * SECOND
         assert current_value(live) == (12, "good", "")
         live.clock.wall -= 7200 * SECOND
         live.clock.advance(0.1)
-        assert current_value(live) == (None, "bad", "stale: no sample has come for 90s")
+        assert current_value(live) == (None, "bad", "stale: no readings have come for 90s")
 
     run(site, scenario)
 
     async def after_a_restart(live):
-        assert current_value(live) == (None, "bad", "waiting for a sample")
+        assert current_value(live) == (None, "bad", "waiting for readings")
 
     run(site, after_a_restart)
 
@@ -143,7 +143,7 @@ def test_late_readings_are_kept_once_and_never_current(site):
         assert current_value(live)[0] == 12
         live.clock.advance(3600)  # a gateway comes back and empties its buffer
         assert (await live.submit("north", [sample(30, 30)], "plc")).estimates[0].value == 13
-        assert current_value(live) == (None, "bad", "stale: the last sample came too late to be current")
+        assert current_value(live) == (None, "bad", "stale: the last readings came too late to be current")
         await live.submit("north", [sample(40, 3590)], "plc")
         assert current_value(live)[0] == 14
 
@@ -158,7 +158,7 @@ def test_an_old_sample_is_answered_but_never_current_even_at_a_new_site(site, be
         for second in (0, 30):
             assert (await live.submit("north", [sample(20, second - behind)], "plc")).estimates[0].value == 12
             assert live.current("north").status == "stale"
-            assert current_value(live) == (None, "bad", "stale: the last sample came too late to be current")
+            assert current_value(live) == (None, "bad", "stale: the last readings came too late to be current")
             live.clock.advance(30)
         await live.submit("north", [sample(30, 60)], "plc")
         assert current_value(live) == (13, "good", "")
@@ -293,7 +293,9 @@ def test_silence_ends_a_shelving_and_withdraws_advice_with_one_tick_each(tmp_pat
         await live.record(
             "north",
             "mari",
-            lambda run, now: shelve_entries(run.engine.state.rules.open_advisories, "too-wet", "1h", now, "mari", ""),
+            lambda run, now: shelve_entries(
+                run.engine.state.rules.open_advisories, "too-wet", "1h", now, "mari", "seen"
+            ),
         )
         assert advisory().state == "shelved"
         live.clock.advance(3600)

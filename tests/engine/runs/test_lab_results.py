@@ -80,7 +80,7 @@ def test_voiding_marks_the_estimates_that_a_result_touched_and_no_others(site, t
         (["moistur=1"], "did you mean moisture"),
         (["a=1"], "takes no lab result called a"),
         (["1", "2"], "given twice"),
-        (["1", "--reported", "2024-03-04 08:00"], "before its sample was taken"),
+        (["1", "--reported", "2024-03-04 08:00"], "before its lab sample was taken"),
         (["1", "--reported", "2999-01-01"], "in the future"),
     ],
 )
@@ -143,7 +143,7 @@ def test_the_results_that_stand_are_those_that_the_list_marks_so(tmp_path):
     ("asked", "message"),
     [
         ({"dryer": "north", "start": at(60), "end": at(0)}, "ends before it starts"),
-        ({"dryer": "north", "run": 99}, "no run 99 of north: `dryframe runs` lists them"),
+        ({"dryer": "north", "run": 99}, "no run 99 of north: choose a listed one"),
         ({"dryer": "nort"}, "no dryer called nort"),
     ],
 )

@@ -81,7 +81,7 @@ def test_a_range_stays_where_the_lab_contradicts_the_new_frame(tmp_path):
 def test_a_frame_that_serves_more_than_the_journal_saw_stays_beside_its_adaptation(tmp_path):
     history, lab = synthetic_plant()
     with make_site(tmp_path, net(inputs={"a": [30, 70]})) as site:
-        with pytest.raises(Refused, match="no live samples"):
+        with pytest.raises(Refused, match="no live readings"):
             site.adapt("north")
         feed(site, TRAINED, TRAINED + 100, lab, history)
         assert "Nothing was changed" in dryframe(tmp_path, "adapt", "north", status=1).out

@@ -113,7 +113,7 @@ def test_importance_ranks_the_signals_by_their_effect(site):
         ({"lab": [LabResult("moisture", 0, 0, 1.0)]}, "check the dates and the time zone"),
         ({"frame": "nett"}, "did you mean net"),
         ({"frame": as_frame(net(inputs={"z": [0, 1]}))}, "has no signal z"),
-        ({"start": at(500)}, "no samples"),
+        ({"start": at(500)}, "no readings"),
     ],
 )
 def test_refusals(site, request_, message):
@@ -123,7 +123,7 @@ def test_refusals(site, request_, message):
 
 
 def test_a_rehearsal_shows_what_would_have_changed(site, tmp_path):
-    with pytest.raises(Refused, match="no live samples"):
+    with pytest.raises(Refused, match="no live readings"):
         site.evaluate("north")
     feed(site, 0, 150)
     feed(site, 150, 400)

@@ -46,7 +46,7 @@ def test_a_shadow_is_journalled_and_scored_but_never_published_until_promoted(da
 
 def test_a_shadow_that_is_unproved_or_worse_is_promoted_only_with_a_reason(site):
     in_shadow(site, net(0.8))
-    for stop, objection in ((0, "not seen a live sample"), (30, "Not judged"), (400, "worse in shadow")):
+    for stop, objection in ((0, "not seen live readings"), (30, "Not judged"), (400, "worse in shadow")):
         if stop:
             feed(site, 30 * (stop > 30), stop)
         with pytest.raises(Refused, match=objection):
@@ -61,7 +61,7 @@ def test_a_new_shadow_is_scored_from_its_own_start_and_one_withdrawn_ends(site, 
     feed(site, 200, 400)
     assert site.shadow_score("north").evaluation.outputs[0].estimate.largest == pytest.approx(0.2)
     dryframe(tmp_path, "shadow", "score", "north", "--report", tmp_path / "shadow.html")
-    assert "Beside what was journalled" in (tmp_path / "shadow.html").read_text(encoding="utf-8")
+    assert "Beside what was published" in (tmp_path / "shadow.html").read_text(encoding="utf-8")
     dryframe(tmp_path, "shadow", "stop", "north")
     assert "No frame runs in shadow" in dryframe(tmp_path, "shadow", "promote", "north", status=2).err
     assert recording.live_run(site.store, "north", "ppcs").engine.state.shadow is None

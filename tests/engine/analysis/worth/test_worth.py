@@ -245,7 +245,7 @@ def test_a_lab_tag_that_a_historian_held_counts_once(tmp_path):
 def test_what_cannot_be_judged_is_refused(tmp_path):
     samples, lab = history(5)
     with plant(tmp_path / "a") as site:
-        with pytest.raises(Refused, match="no live samples"):
+        with pytest.raises(Refused, match="no live readings"):
             site.worth("north")
         with pytest.raises(Refused, match="no lab result for moisture"):
             site.worth("north", samples, history(5, first=100)[1])

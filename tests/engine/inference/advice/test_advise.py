@@ -174,7 +174,7 @@ def test_the_advise_command(steam):
     assert "Energy: 1060 kW instead of 1000 kW (+6.0%)." in out
     assert "Bound by the max of moisture, 11 %." in out
     for words, cause in (
-        ([], "no live samples"),
+        ([], "no live readings"),
         (["--at", "air=50"], "no value for the setpoint steam"),
         (["--at", "steam=5"], "no value for moisture, and air has no usable reading"),
         (["--at", "stem=5"], "did you mean steam"),
