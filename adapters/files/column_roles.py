@@ -9,9 +9,18 @@ from dryframe.adapters.files import words
 from dryframe.adapters.files.header import MARKS_UNIT, SheetColumn
 from dryframe.adapters.files.options import Options, Role
 from dryframe.adapters.files.time_columns import is_timed
-from dryframe.adapters.files.variables import LABELS, Expected, VariableNames, is_unit, shortened_forms, without_unit
+from dryframe.adapters.files.variables import (
+    LABELS,
+    MEMBER,
+    Expected,
+    VariableNames,
+    is_unit,
+    shortened_forms,
+    without_unit,
+)
 from dryframe.adapters.files.words import WHOLE, key
 
+_SENSOR_WORDS = WHOLE["may_be_sensor"] | WHOLE["sensor"]
 LAB_STATE = WHOLE["authorised"] | WHOLE["withdrawn"] | WHOLE["lab_state"]
 _MOST_PLACES = 20
 _DECIMAL = r"-?\d+[.,]\d+"
@@ -69,13 +78,13 @@ class ColumnRoles:
         free = [column for column in columns if self.is_open(column) and self._repeats(column)]
         called = [column for column in free if key(column.title) in WHOLE["sensor"] and not column.any(_DECIMAL)]
         chosen = [column for column in columns if self.stated.get(column) == "sensor"] or called[:1]
-        full = [column for column in self._columns if len(column.cells) == self.head_rows]
-        readings = [column for column in full if column.all(r"-?\d+(?:[.,]\d+)?")]
         while True:
             keys = [column.cells for column in (tag, *chosen) if column]
             rows = [row for row in range(self.head_rows) if all(cells[row : row + 1] == cells[:1] for cells in keys)]
-            varying = [column for column in free if column in full and len({column.cells[row] for row in rows}) > 1]
-            if not (turning := [c for c in varying if c in called or _takes_turns(c, readings, rows)]):
+            varying = [
+                column for column in free if self._is_full(column) and len({column.cells[row] for row in rows}) > 1
+            ]
+            if not (turning := [c for c in varying if c in called or self._takes_turns(c, rows)]):
                 return chosen
             chosen.append(turning[0])
 
@@ -83,6 +92,37 @@ class ColumnRoles:
         """Whether a column's cells come again as names do. Numbers must do so often, or they may be readings."""
         most = self.head_rows - 1 if column.kind == "text" else self.head_rows // 2
         return 0 < len(set(column.cells)) <= max(most, 1)
+
+    def _is_full(self, column: SheetColumn) -> bool:
+        return len(column.cells) == self.head_rows
+
+    def _takes_turns(self, column: SheetColumn, rows: list[int]) -> bool:
+        """Whether a column's few names alternate in nearly all `rows`, or with a jump in some reading.
+
+        A state does so too now and then, so the jumps must be frequent unless the header suggests sensors.
+        """
+        cells, title = np.array(column.cells)[rows], key(column.title)
+        names, changes = set(cells), (cells[1:] != cells[:-1]).sum()
+        is_suggested = {title, re.sub("(?:id|no|nr|number|name)$", "", title)} & _SENSOR_WORDS
+        is_frequent = changes >= (2 if is_suggested and column.kind == "text" else len(rows) / 4)
+        if len(rows) < 4 * len(names) or not words.TRUE.isdisjoint(map(key, names)) or not is_frequent:
+            return False
+        are_names = column.kind == "text" or (title.endswith("id") and column.all(r"\d+"))
+        is_cycle = is_suggested and (cells[len(names) :] == cells[: -len(names)]).mean() > 0.9
+        if is_cycle or (are_names and changes > 0.8 * len(rows)):
+            return True
+        return (are_names or (column.all(r"[1-9]\d*") and len(names) < 10)) and self._has_jumps(column, rows)
+
+    def _has_jumps(self, column: SheetColumn, rows: list[int]) -> bool:
+        """Whether some reading moves much further where a column's name changes than among the rows of one name."""
+        cells = np.array(column.cells)[rows]
+        order, changes = np.argsort(cells, kind="stable"), cells[1:] != cells[:-1]
+        for reading in filter(self._is_full, self._columns if 4 * len(set(cells)) <= len(rows) else ()):
+            if changes.any() and reading.any(_DECIMAL) and reading.all(r"-?\d+(?:[.,]\d+)?"):
+                values = np.array([float(reading.cells[row].replace(",", ".")) for row in rows])
+                if 0 < 5 * np.median(np.abs(np.diff(values[order]))) < np.median(np.abs(np.diff(values)[changes])):
+                    return True
+        return False
 
     def is_place(self, column: SheetColumn) -> bool:
         """Whether a column says which dryer or sampling point a row is from."""
@@ -95,6 +135,8 @@ class ColumnRoles:
         has_tags = column.has(WHOLE["tag"]) and any(other.mentions("value") for other in self._columns)
         is_list = column.kind == "text" and len(column.cells) >= 0.8 * self.head_rows and len(cells) > 1
         fed = lab and any(words.names_other_sample(cell) or key(cell) == "wet" for cell in cells)
+        is_point = lab and is_list and name in WHOLE["may_be_point"] and self._is_full(column)
+        fed = fed or (is_point and self._has_jumps(column, list(range(self.head_rows))))
         telling = fed or name in WHOLE["line"] or any(words.names_dryer(cell, self._expected.dryer) for cell in cells)
         return (
             name in WHOLE["dryer"]
@@ -112,7 +154,8 @@ class ColumnRoles:
         if self._expected.lab and (column.keys[0] in LAB_STATE or (not column.cells and shows_authorisation(column))):
             return column.kind == "text" or column.all(r"(?:0|-?1)(?:[.,]0+)?")
         if any(map(words.QUALITY.search, column.keys[:2])):
-            return not column.any(r"-?\d+[.,]\d*[1-9]\d*")
+            is_switch = column.cells and column.all("(?i)on|off|run(?:ning)?|stop(?:ped)?|ein|aus|вкл|выкл")
+            return not (is_switch or column.any(r"-?\d+[.,]\d*[1-9]\d*"))
         keys = [key(cell) for cell in column.cells] if column.kind == "text" and not self._expected.lab else []
         judging = 2 * sum(cell in WHOLE["verdicts"] for cell in keys) > self.head_rows
         return judging and any(map(words.PART["good"].match, keys))  # a dead tag is Bad throughout
@@ -121,7 +164,8 @@ class ColumnRoles:
         """Return the column that repeats the unit of `column`: the next, or any if no other column has numbers."""
         others = [other for other in columns if other.kind == "text" and not self.is_variable(other)]
         for beside in (other for other in others if other.index == column.index + 1 and column.kind == "number"):
-            called = key(beside.name).removeprefix(key(column.name)).rstrip("0123456789") in WHOLE["unit"]
+            stems = (key(column.name), key(MEMBER.sub("", column.name)))  # Ch1_Value, Ch1_Unit
+            called = any(key(beside.name).removeprefix(stem).rstrip("0123456789") in WHOLE["unit"] for stem in stems)
             if called or beside.all("°[CF]"):
                 return beside
         is_alone = [other for other in columns if other.kind == "number"] == [column]
@@ -161,30 +205,6 @@ class ColumnRoles:
         return self.called(others, "tag") if value else None
 
 
-def _takes_turns(column: SheetColumn, readings: _Columns, rows: list[int]) -> bool:
-    """Whether a column's few names alternate in nearly all `rows`, or with a jump in some reading.
-
-    A state does so too now and then, so the jumps must be frequent unless the header suggests sensors.
-    """
-    cells, title = np.array(column.cells)[rows], key(column.title)
-    names, changes = set(cells), cells[1:] != cells[:-1]
-    is_suggested = title in WHOLE["may_be_sensor"] | WHOLE["sensor"]
-    is_frequent = changes.sum() >= (2 if is_suggested and column.kind == "text" else len(rows) / 4)
-    if len(rows) < 4 * len(names) or not words.TRUE.isdisjoint(map(key, names)) or not is_frequent:
-        return False
-    are_names = column.kind == "text" or (title.endswith("id") and column.all(r"\d+"))
-    is_cycle = is_suggested and (cells[len(names) :] == cells[: -len(names)]).mean() > 0.9
-    if is_cycle or (are_names and changes.sum() > 0.8 * len(rows)):
-        return True
-    order, are_numbers = np.argsort(cells, kind="stable"), column.all(r"[1-9]\d*") and len(names) < 10
-    for reading in (other for other in readings if other.any(_DECIMAL) and (are_names or are_numbers)):
-        values = np.array([float(reading.cells[row].replace(",", ".")) for row in rows])
-        within, across = np.abs(np.diff(values[order])), np.abs(np.diff(values)[changes])
-        if 0 < 5 * np.median(within) < np.median(across):
-            return True
-    return False
-
-
 def _has_verdicts(column: SheetColumn) -> bool:
     """Whether most of a column's cells are words such as Good, or OPC's code for that."""
     return 2 * sum(key(cell) in WHOLE["verdicts"] or cell == "192" for cell in column.cells) > len(column.cells)
@@ -205,7 +225,7 @@ def keeps_time_for(clock: SheetColumn, value: SheetColumn, first: SheetColumn) -
 def qualities_by_column(qualities: _Columns, values: _Columns) -> dict[SheetColumn, _Columns]:
     """Return each value's quality columns. One applies by its name, by standing next to it, or to the whole row."""
     owners = _owners(qualities, values)
-    unowned = [quality.index for quality in qualities if not (owners[quality] or _quality_subject(quality))]
+    unowned = [q.index for q in qualities if not owners[q] and _quality_subject(q) in {"", *WHOLE["any_reading"]}]
     are_apart = any(left < value.index < right for left, right in pairwise(unowned) for value in values)
     first_number = next((value.index for value in values if value.kind == "number"), -1)
     applying: dict[SheetColumn, _Columns] = {value: [] for value in values}

@@ -199,7 +199,11 @@ class Layout:
             table.keys, table.own_clock = (keys[0], None, *keys[1:]), True
             table.roles |= dict.fromkeys(keys, "sensor")
         rest = [column for column in rest if column not in table.keys]
-        for column, own in qualities_by_column(qualities, rest).items():
+        applying = qualities_by_column(qualities, rest)
+        for idle in set(qualities).difference(*applying.values(), self._roles.stated):  # "Fan status" is a signal
+            applying[idle] = []
+            del table.roles[idle]
+        for column, own in sorted(applying.items(), key=lambda pair: pair[0].index):
             names = column.texts or (column.title,)
             if column is value and sum(other.kind == "number" for other in rest) == 1:  # a file a tag
                 names = (*names, *self.header.titles, self.sheet.tab or self.sheet.path.stem)

@@ -11,7 +11,10 @@ from dryframe.adapters.files.options import Options
 from dryframe.adapters.files.timestamps import CLOCK_WORD, DAY, ROUNDED_COUNT, number_scale, parse_timestamp
 from dryframe.adapters.files.words import WHOLE, key
 
-DURATION = r"^(?:(\d{1,3})(?:\.| ?d(?:ays?)?,? ?))?(\d{1,5}):([0-5]\d(?:\.\d+)?)(?::([0-5]\d(?:\.\d+)?))?$"
+# Days, hours, minutes and seconds. A workbook gives the days of a duration as a date in January 1900.
+DURATION = (
+    r"^(?:(?:1900-01-)?(\d{1,3})(?:[. ]| ?d(?:ays?)?,? ?))?(\d{1,5}):([0-5]\d(?:\.\d+)?)(?::([0-5]\d(?:\.\d+)?))?$"
+)
 _SUFFIX = r"(?i)AM|PM|(?:UTC|GMT)(?:[-+]\d\d?(?::?\d\d)?)?|[-+]\d\d:\d\d|[CEW]ES?T|MES?Z|[CEMP][DS]T|上午|下午"
 _NUMERIC_CLOCK = r"(?:[01]?\d|2[0-4])[.,][0-5]\d|[0-2]?\d[0-5]\d(?:[0-5]\d)?|0[.,]\d{3,}|\D*"
 _Columns = list[SheetColumn]
@@ -51,9 +54,12 @@ def is_timed(column: SheetColumn) -> bool:
     """Whether a column holds dates or times, as text or as numbers."""
     if column.kind != "number":
         return column.kind in ("stamp", "date", "clock")
-    if column.mentions("time") or column.has(words.TIME) or column.keys[0] == "reported":
+    is_event = column.mentions("sampled") or column.mentions("reported")  # "Sample" may number them, but not in parts
+    is_serial = is_event and column.any(r"[345]\d{4}[.,]\d{4,}")
+    if column.mentions("time") or column.has(words.TIME) or column.keys[0] == "reported" or is_serial:
         return 2 * sum(bool(number_scale(cell)) for cell in column.cells) > len(column.cells)
-    is_unix = column.index == 0 and column.all(r"1\d{9}(?:\d{3})?(?:\.\d+)?") and len(set(column.cells)) > 1
+    is_likely = column.index == 0 or re.search("(?:[_ ]at|[a-z]At)$", column.name)  # created_at
+    is_unix = bool(is_likely) and column.all(r"1\d{9}(?:\d{3})?(?:\.\d+)?") and len(set(column.cells)) > 1
     return is_unix and sorted(column.cells) in (column.cells, column.cells[::-1])
 
 

@@ -45,18 +45,21 @@ def zone_of_sheet(header: Iterable[str], titles: list[str], stated: str | None, 
             return parse_zone(name[0].title() if name[0].isupper() else name[0])
         if offset := (re.search if text in header else re.match)(_OFFSET, text):
             return parse_zone(offset[0])
-        if not stated and not _may_name(text, zone):
+        if not stated and not _may_name(text, zone, is_zone=text not in header):
             fault = f"{source} keeps the clock {quoted(text)}, which is not that of {site}"
             raise Ambiguous(fault, _REMEDY, "file_timezone")
     return zone
 
 
-def _may_name(text: str, zone: Zone) -> bool:
-    """Whether a text can refer to `zone`. Windows says (UTC+01:00) in summer too, and people say CET all year."""
+def _may_name(text: str, zone: Zone, is_zone: bool) -> bool:
+    """Whether a text can refer to `zone`. Windows says (UTC+01:00) in summer too, and people say CET all year.
+
+    A bare number is an offset, in hours, hhmm, minutes or seconds, only where a title says that it `is_zone`.
+    """
     offsets = offsets_of(zone)
     if bracketed := re.search(r"\(((?:UTC|GMT)[-+]\d\d?(?::[0-5]\d)?)\)", text):
         return parse_zone(bracketed[1]) in (offsets.values() if bracketed.start() else [min(offsets.values())])
-    if number := re.fullmatch(r"\s*([-+]?\d{1,5}(?:\.\d+)?)\s*h?\s*", text):  # in hours, hhmm, minutes or seconds
+    if is_zone and (number := re.fullmatch(r"\s*([-+]?\d{1,5}(?:\.\d+)?)\s*h?\s*", text)):
         return any(round(float(number[1]) * unit) in offsets.values() for unit in (HOUR, HOUR / 100, HOUR / 60, SECOND))
     if windows := re.search(r"(?:[A-Z][\w.]* )+(?=(?:Standard|Daylight) Time)", text):
         from babel.core import get_global

@@ -1,7 +1,7 @@
 """The variables that a reader looks for, and what a header says of one: its name, unit and moisture basis."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -29,7 +29,7 @@ _LOOKS_LIKE_UNIT = re.compile(
 _BASES = {basis: "|".join(forms) for basis, forms in words.DATA["bases"].items()}
 _BASIS_SUFFIX = re.compile(r"(?i)(?:moisture|\bmc)(?:[ _]content)?[ _]?([dw]\.?b)\.?$")
 # What keyboards and wrong code pages make of a symbol. One ³ is too little to tell a code page by.
-_MISTYPED = {"％": "%", "°c": "°C", "°f": "°F", "mł": "m³", "mі": "m³"}
+_MISTYPED = {"Â": "", "％": "%", "°c": "°C", "°f": "°F", "mł": "m³", "mі": "m³"}
 
 LABELS = ("material", "batch", "lot")
 REPORTED = -1  # the slot of a lab result's second time
@@ -58,6 +58,17 @@ def split_unit(text: str) -> tuple[str, str]:
     last = next((match for match in words.BRACKETS.finditer(text) if match.end() == len(text)), None)
     last = last or _TRAILING.search(text)
     return (text[: last.start()].strip(" ,"), last[1].strip()) if last else (text, "")
+
+
+def unit_in_name(name: str, others: Collection[str]) -> str:
+    """Return the unit that ends a name such as `temp_F`, `flow_kg_h` or `T / K`, or "". `others` stand beside it."""
+    if re.search(r"(?i:temp(?:erature?)?)(?:F|(?:[\W_]\w+)?[\W_][Ff])$", name):
+        is_place = not {key(name[:-1] + letter) for letter in "EBR"}.isdisjoint(
+            map(key, others)
+        )  # a zone, or the front
+        return "" if is_place else "°F"
+    joined = re.search(r"(?:[_ ](k?Pa|hPa|mbar|psi[ag]?|kW|rpm|Hz|(?:kg|t|m3|m)_[hs])| / (\S+))$", name)
+    return (joined[1] or joined[2]).replace("_", "/") if joined else ""
 
 
 def is_unit(text: str) -> bool:

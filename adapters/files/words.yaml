@@ -16,7 +16,7 @@ whole:
   second: second sec ss sekunde секунда 秒
   milliseconds: millitm ms msec millis millisecond milliseconds millisekunden мс 毫秒
   zone: timezone tz utcoffset gmtoffset zeitzone
-  counted_time: t tmin tsec seconds minutes hours secs mins xvalue
+  counted_time: t tmin tsec seconds minutes hours secs mins xvalue tiempo tempo temps
   tag: >-
     tag tagname tagpath varname variable variablename name point pointname path datasource item itemid signal sensor
     channel parameter nodeid pen analyte component test analysis variablenname messstelle kanal merkmal тег имятега имя
@@ -36,20 +36,24 @@ whole:
     nodeid channel channelid serial serialno serialnumber mac topic gerät fühler датчик 传感器 设备 host station
     stationid
   # These name a row's sensor only if the readings show it.
-  may_be_sensor: ch chan probe sonde location room place site position ort raum standort
+  may_be_sensor: >-
+    ch chan probe sonde location room place site position ort raum standort id zone tray shelf deck depth address addr
+    module point bin silo thermocouple
   material: material материал 物料
   batch: batch batchid batchno batchnumber chargennummer chargennr charge партия 批次 批号
   lot: lot lotid lotno lotnumber los лот
   # These are the material only over words, since over numbers they may be a temperature.
   product_name: >-
     product productname producttype materialname materialtype crop commodity graintype variety produkt produktname sorte
-    fruchtart produit producto prodotto produto продукт культура 产品 品种 品種
+    grain species cultivar holzart fruchtart produit producto prodotto produto продукт культура 产品 品种 品種
   product_code: productcode productid productno materialcode materialid materialno materialnummer
   dryer: dryer drier trockner сушилка 干燥机 烘干机
   line: line linie линия 产线 equipment
   sampling_point: >-
     samplepoint samplingpoint samplelocation location place probenahmestelle entnahmestelle probenort ort местоотбора
     точкаотбора 取样点 采样点 取样位置
+  # These name a lab's sampling point only if the results show it.
+  may_be_point: sample samplename sampletype description point position source stage stream probe
   basis: basis moisturebasis resultbasis bezug
   totals: total totals sum average avg mean min minimum max maximum summe mittelwert итого среднее 合计 平均 合計
   not_measured: >-
@@ -61,7 +65,9 @@ whole:
   withdrawn: cancelled canceled iscancelled voided deleted isdeleted storniert
   lab_state: state resultstate samplestate reviewstate approval authorisation authorization
   # As in "Sample status".
-  whole_row: sample result test approval review authorisation authorization lims proben
+  whole_row: sample result test approval review authorisation authorization lims lab proben
+  # As in "Sensor status", where no column has that name.
+  any_reading: sensor signal reading measurement value tag point pv messwert
   negation: no n false f 0 nein falsch нет
   switched_on: true on yes running run wahr ein истина вкл
   switched_off: false off no stopped stop falsch aus ложь выкл
@@ -165,17 +171,17 @@ date_patterns:
 # How a header states the unit of elapsed time. LabVIEW's X_Value is in seconds.
 elapsed_units:
   ms: ms|msec|millis|milliseconds?
-  s: s|secs?|seconds?|sek(?:unden)?|x_value
-  min: mins?|minute[ns]?|(?<!:)mm:ss
-  h: h|hrs?|hours|stunden|hh:mm(?!:)
+  s: s|secs?|seconds?|sek(?:unden)?|x_value|secondes|segundos|\bс(?:ек)?\b|(?<!毫)秒
+  min: mins?|minut[eo][ns]?|(?<!:)mm:ss|\bмин\b|分
+  h: h|hrs?|hours|stunden|heures|horas|hh:mm(?!:)|\bч\b|小时
   d: days|tage
 
 # How a unit states a moisture basis. Water per mass of dry matter is on the dry basis.
 bases:
   wet: ['(?:\b|(?<=mc))w\.? ?b\b\.?', 'wet[ _-]?basis', '\bwet\b', '(?<=%) ?b\.?h\b\.?', as is, 湿基]
-  dry: ['(?:\b|(?<=mc))d\.? ?w?b\b\.?', 'dry[ _-]?basis', '\bdry (?:weight|wt)', '(?<=%) ?(?:b\.?s|o\.?d|dry$)\b\.?',
+  dry: ['(?:\b|(?<=mc))d\.? ?w?b\b\.?', 'dry[ _-]?basis', '\bdry (?:weight|wt)', '(?<=%) ?(?:b\.?s|o\.?d|am|dry$)\b\.?',
         '(?:(?<=/kg)|(?<=/g)|(?<=100 g)|(?<=% of)) ?(?:d\.?[ms]\b\.?|t[sm]\b|dry(?: \w+)?)', '\batro\b', 干基]
-  dry_matter: ['\b(?:dm|ts|ds)\b', 'dry[ _-]?(?:matter|solids)', '\bsolids\b']
+  dry_matter: ['\b(?:dm|ts|ds)\b', '(?<=%) ?dc\b', 'dry[ _-]?(?:matter|solids)', '\bsolids\b']
 
 # Hours ahead of UTC. An abbreviation without them means several zones.
 zones: {wet: 0, west: 1, cet: 1, cest: 2, mez: 1, mesz: 2, eet: 2, eest: 3, msk: 3, sast: 2, wib: 7, sgt: 8, hkt: 8,

@@ -21,6 +21,7 @@ from dryframe.adapters.files.variables import (
     split_unit,
     stated_basis,
     stated_units,
+    unit_in_name,
     unreadable_unit,
     without_unit,
 )
@@ -38,6 +39,7 @@ _UNITS_BY_NAME = {
     "percent": r"(?i)humid|feucht|влажн|湿度|(?<![a-z])rh(?![a-z])",
 }
 
+_PATH_MARK = re.compile(r"(?<! )[/\\\]](?![^(]*\))")  # and no stroke in a unit
 _DRY_MATTER = re.compile(r"(?i)dry[ _-]?(?:matter|solids)|trockensubstanz|trockenmasse|сух\w+ веществ|干物质")
 _MEAN = re.compile(r"(?i)\b(?:avg|average|mean|mittel\w*|средн\w*)\b|平均")
 _AIR = re.compile(r"(?i)(?<![a-z])(?:air|rh)(?![a-z])|ambient|luft|воздух|activity")
@@ -114,7 +116,7 @@ def _sheet_variables(layout: Layout, signals: Collection[str]) -> Iterator[Draft
     headers = [_header(channel) for channel in channels]
     repeated = {key for key, following in pairwise(sorted(map(words.key, headers))) if key == following}
     for channel, header in zip(channels, headers, strict=True):
-        unit = _unit(channel)
+        unit = _unit(channel, headers)
         unreadable = None if unit else unreadable_unit(channel.unit_texts)
         if words.key(header) in repeated and not channel.tag:  # its position, group or bracket tells it from the others
             grouped = (text for text in channel.texts if words.JOINED in text)
@@ -137,7 +139,7 @@ def assign_names(variables: Sequence[DraftVariable]) -> None:
         path = without_unit(series.header) if "S/N" in series.header else MEMBER.sub("", series.header)  # HOBO's
         path = path.partition("::")[2].partition(":")[0] or path
         forms = [
-            re.sub(r"[\W_]+", "_", form).strip("_").casefold()[-60:] for form in (re.split(r"[/\\\]]", path)[-1], path)
+            re.sub(r"[\W_]+", "_", form).strip("_").casefold()[-60:] for form in (_PATH_MARK.split(path)[-1], path)
         ]
         forms = [f"tag_{form}" if form[0].isdigit() else form for form in forms if form] or ["signal"]
         numbered = (f"{forms[0]}_{number}" for number in range(2, len(variables) + 3))
@@ -191,13 +193,14 @@ def _is_measured(channel: Channel, layout: Layout) -> bool:
     return numeric and bool(channel.column.texts) and not numbering and not _COUNTER.match(channel.column.title)
 
 
-def _unit(channel: Channel) -> str | None:
+def _unit(channel: Channel, headers: Collection[str]) -> str | None:
     written = [
         text
         for text, bracketed in stated_units(channel.unit_texts)
         if bracketed or len(normalised_unit(text)) > 1 or "%" in text
     ]
     written += [channel.tag[1]] if channel.tag else _units_in_cells(channel)
+    written.append(unit_in_name(channel.texts[0], headers))
     return next(
         (units()[normalised_unit(text)].name for text in written if not text.isdigit() and text and is_unit(text)), None
     )

@@ -81,7 +81,12 @@ class DelimitedText:
         self._separator = self._delimiter = SEPARATORS.get(options.separator or "") or _separator_of(lines, rows)
         widths = {line: len(re.split(" {2,}", line)) for line in lines}
         headers = {widths[line] for line in lines if not _TIMED.search(line) and line not in rows}
-        if self._separator == " " and mode(widths.get(row, 1) for row in rows or [""]) in headers - {1}:
+        ruler = next((line for line in lines[:HEAD_ROWS] if re.fullmatch("-+(?: -+){1,98}", line)), "")
+        if self._separator == " " and ruler:  # a database's printed answer, whose dashes show each column's width
+            cells = [rb"((?:[^\x80-\xbf\n][\x80-\xbf]*){%d}) " % len(dashes) for dashes in ruler.split()[:-1]]
+            tabbed = b"".join(rb"\%d\t" % number for number in range(1, len(cells) + 1))
+            self._repairs, self._delimiter = [(b"(?m)^[- ]+$", b""), (b"(?m)^" + b"".join(cells), tabbed)], "\t"
+        elif self._separator == " " and mode(widths.get(row, 1) for row in rows or [""]) in headers - {1}:
             self._repairs, self._delimiter = [(rb"(?m)^ +| +$", b""), (rb" {2,}", b"\t")], "\t"  # a printed table
         limits.within(
             limits.COLUMNS, max(line.count(self._delimiter) for line in ["", *lines]) + 1, path.name, "columns"
@@ -206,6 +211,8 @@ def _separator_of(lines: list[str], rows: list[str]) -> str:
     if stated := re.match(r'"?sep=([\t;|,])', "".join(lines[:1])):
         return stated[1]
     rows = [re.sub(r'"[^"]*"', "", row) for row in rows]
+    if not any(";" in line for line in lines if not re.search(r"\d:\d\d", line)):  # RSLogix writes 08:00:00;123
+        rows = [re.sub(r"(?<=:\d\d);(?=\d{3},[^;]*$)", "", row) for row in rows]
     shares = {mark: sum(mark in row for row in rows) / max(len(rows), 1) for mark in "\t;|,"}
     return next(
         (mark for least in (0.8, 0.3) for mark, share in shares.items() if share >= least), " " if rows else ","

@@ -109,7 +109,7 @@ def _cells(text: pl.Series, number: pl.Series) -> pl.Series:
         return text
     drifted = (time - (second := time.dt.round("1s"))).dt.total_milliseconds().abs().is_between(1, _DRIFT)
     text = second.dt.strftime("%Y-%m-%d %H:%M:%S").zip_with(drifted.fill_null(False), text)
-    text = text.str.replace(r"^1900-01-01 00:", "24:").str.replace(r"^(1899-12-3.|190[04]-01-01) ", "")  # no date
+    text = text.str.replace(r"^1900-01-01 00:", "24:").str.replace(r"^(1899-12-3.|1904-01-01) ", "")  # no date
     has_clock = (matching(text, r"^\d{4}-") & (second != second.dt.truncate("1d"))).any()
     return text if has_clock else text.str.replace(r"^(\d{4}-\d\d-\d\d) 00:00:00$", "$1")
 

@@ -1,5 +1,7 @@
 """Clocks that could pass for the site's own, and counts that could pass for times."""
 
+from datetime import date, timedelta
+
 import pytest
 
 from dryframe.ontology.refusal import Refused
@@ -86,8 +88,46 @@ def test_the_time_of_measuring_goes_ahead_of_that_of_storing(reader):
         ("Time (days)", ("0", "0.5"), "14 20:00:00"),
         ("Time (s)", ("0.5", "3,600.0"), "14 09:00:00"),
         ("t_min", ("0", "90"), "14 09:30:00"),
+        ("Tiempo (minutos)", ("0", "90"), "14 09:30:00"),
+        ("Время, ч", ("0", "2"), "14 10:00:00"),
+        ("时间(秒)", ("0", "90"), "14 08:01:30"),
     ],
 )
 def test_elapsed_time_in_each_notation(reader, header, cells, time):
     read = reader.history(f"{header};feed\n{cells[0]};1\n{cells[1]};2\n", elapsed_from="2024-05-14 08:00")
     assert read.times[-1] == f"2024-05-{time}+02:00"
+
+
+def test_a_number_above_the_times_is_no_offset(reader):
+    assert reader.history(log("Channels,2,\nScan,Time,feed", "{n},{t},1", 1)).clock == ["12:00:00"]
+
+
+def test_serial_days_under_sampled_and_reported(reader):
+    read = reader.lab("Sample,Sampled,Reported,moisture\n45001,45218.5,45218.53125,12\n45002,45218.5625,45218.625,13\n")
+    assert read.results[1] == ("moisture", "2023-10-19 13:30", "2023-10-19 15:00", 13)
+
+
+def test_a_semicolon_before_the_milliseconds_is_no_separator(reader):
+    read = reader.history(
+        "Header:,Date,Time,feed\nData,10/19/2023,12:00:00;250,1.5\nData,10/19/2023,12:01:00;250,2.5\n"
+    )
+    assert (read.clock, read.readings[1]) == (["12:00:00.250000", "12:01:00.250000"], [1.5, 2.5])
+    assert reader.history(log("time;feed", "{t};120,5", 1)).readings[1] == [120.5]
+
+
+@pytest.mark.parametrize("hours", [36, 60])
+def test_a_workbooks_durations_run_past_a_day(reader, hours):
+    book = reader.workbook(Run=[["Elapsed", "feed"], *([timedelta(hours=n), n] for n in range(0, hours, 6))])
+    read = reader.history(book, elapsed_from="2024-05-14 00:00")
+    assert read.times[3:6] == [f"2024-05-{time}:00:00+02:00" for time in ("14 18", "15 00", "15 06")]
+    assert read.readings[1] == list(range(0, hours, 6))
+
+
+def test_a_workbooks_times_of_day_may_be_filled_down_past_midnight(reader):
+    rows = ([date(2024, 5, 14 + hour // 24), timedelta(hours=hour), hour] for hour in (23, 25, 49))
+    read = reader.history(reader.workbook(Log=[["Date", "Time", "feed"], *rows]))
+    assert [time[8:16] for time in read.times] == ["14 23:00", "15 01:00", "16 01:00"]
+
+
+def test_unix_times_in_a_later_column(reader):
+    assert reader.history("id,feed,created_at\n1,5,1697709600\n2,6,1697709660\n").clock == ["12:00:00", "12:01:00"]

@@ -80,3 +80,34 @@ def test_an_archives_list_of_alarms_is_left_out(reader, tmp_path):
 
 def test_a_sign_may_stand_apart_from_its_figures(reader):
     assert reader.history("time,hot_air\n2023-10-19 12:00,-  5.5\n2023-10-19 12:01,+  1.5\n").readings[0] == [-5.5, 1.5]
+
+
+@pytest.mark.parametrize("header", ["zone", "Tray No", "Sensor number"])
+def test_numbered_places_that_take_turns_are_kept_apart_though_they_read_alike(reader, header):
+    rows = (f"2023-10-19 12:{n:02}:00,{1 + n % 2},70.{n:02}" for n in range(20))
+    assert sorted(by_signal(reader, "\n".join([f"time,{header},temp", *rows])).values()) == [70.18, 70.19]
+
+
+@pytest.mark.parametrize("header", ["Sensor quality", "Reading status"])
+def test_a_quality_column_may_speak_of_any_reading(reader, header):
+    file = log(f"time,hot_air,{header}", "{t},7{n},Good", 3).replace("2,Good", "2,Bad")
+    assert reader.history(file).readings[0] == [70, 71, None]
+
+
+def test_a_labs_samples_from_two_places_are_not_pooled(reader):
+    file = log("time,Sample,moisture", "{t},Silo 3,22.{n}\n{t}.5,Cooler,13.{n}")
+    with pytest.raises(Refused, match='"Sample" has "Silo 3", "Cooler"'):
+        reader.lab(file)
+    assert reader.lab(file, only=(("Sample", "Cooler"),)).values == [13, 13.1, 13.2, 13.3, 13.4, 13.5]
+    assert len(reader.lab(file.replace(",22.", ",13.")).values) == 12
+
+
+def test_a_databases_printed_answer_is_split_at_its_dashes(reader):
+    header = "DateTime            TagName  Unit Value\n------------------- -------- ---- -----"
+    read = reader.history(log(header, "{t} Hot air  °C    7{n}.5", 2) + "\n(2 rows affected)\n")
+    assert read.readings[0] == [70.5, 71.5]
+
+
+def test_the_state_of_a_machine_is_a_signal(reader):
+    file = log("time,Heater,Heater status,Fan status", "{t},7{n}.5,ON,1").replace("75.5,ON,1", "75.5,OFF,0")
+    assert by_signal(reader, file) == {"heater": 75.5, "heater_status": 0, "fan_status": 0}

@@ -3,7 +3,7 @@
 import pytest
 
 from dryframe.ontology.refusal import Refused
-from tests.adapters.files.file_fixture import log
+from tests.adapters.files.file_fixture import drafted, log
 
 
 @pytest.mark.parametrize(
@@ -71,3 +71,27 @@ def test_a_column_of_other_bases_is_refused_until_it_is_ignored(reader):
         reader.lab(file)
     assert reader.lab(file, role=(("Basis", "ignore"),)).values == [25]
     assert reader.lab(file.replace("dry", "wet")).values == [25]
+
+
+@pytest.mark.parametrize(("unit", "cell"), [("%DC", 80), ("%AM", 25)])
+def test_a_moisture_analysers_dry_content_and_dry_basis(reader, unit, cell):
+    assert reader.lab(log("time,moisture,Unit", f"{{t}},{cell},{unit}", 1)).values == [pytest.approx(20)]
+
+
+def test_a_channels_column_of_units_is_not_passed_over(reader):
+    file = log("time,TT-101_Value,TT-101_Unit,feed", "{t},212,DEGREE F,1", 1)
+    assert reader.history(file).readings[0] == [pytest.approx(100)]
+
+
+@pytest.mark.parametrize(
+    ("header", "units"),
+    [
+        ("temp_f,TempF2", ["degF", "degC"]),
+        ("OutTempF,Temp inlet F", ["degF", "degF"]),
+        ("Temp E,Temp F", ["degC", "degC"]),
+        ("flow_kg_h,T / K", ["kg/h", "K"]),
+    ],
+)
+def test_a_site_is_drafted_with_the_unit_that_ends_a_name(reader, header, units):
+    plan, block = drafted(reader.paths([log(f"time,{header}", "{t},7{n}.5,4{n}.5")]))
+    assert ([signal.unit for signal in plan.signals], block.readings[:, 0].tolist()) == (units, [70.5, 40.5])
