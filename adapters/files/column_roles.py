@@ -20,6 +20,7 @@ from dryframe.adapters.files.variables import (
 )
 from dryframe.adapters.files.words import WHOLE, key
 
+_IDENTIFIER = re.compile("(?:id|no|nr|number|name|address)$")
 _SENSOR_WORDS = WHOLE["may_be_sensor"] | WHOLE["sensor"]
 LAB_STATE = WHOLE["authorised"] | WHOLE["withdrawn"] | WHOLE["lab_state"]
 _MOST_PLACES = 20
@@ -103,15 +104,17 @@ class ColumnRoles:
         """
         cells, title = np.array(column.cells)[rows], key(column.title)
         names, changes = set(cells), (cells[1:] != cells[:-1]).sum()
-        is_suggested = {title, re.sub("(?:id|no|nr|number|name)$", "", title)} & _SENSOR_WORDS
-        is_frequent = changes >= (2 if is_suggested and column.kind == "text" else len(rows) / 4)
+        is_suggested = {title, _IDENTIFIER.sub("", title)} & _SENSOR_WORDS
+        # "Humid" is no ID.
+        is_id = re.search(r"(?i:(?:\b|_)id)$|[a-z]I[Dd]$", column.title) or (is_suggested and _IDENTIFIER.search(title))
+        are_names = column.kind == "text" or (is_id and not column.any(_DECIMAL))
+        is_frequent = changes >= (2 if is_suggested and are_names else len(rows) / 4)
         if len(rows) < 4 * len(names) or not words.TRUE.isdisjoint(map(key, names)) or not is_frequent:
             return False
-        are_names = column.kind == "text" or (title.endswith("id") and column.all(r"\d+"))
         is_cycle = is_suggested and (cells[len(names) :] == cells[: -len(names)]).mean() > 0.9
-        if is_cycle or (are_names and changes > 0.8 * len(rows)):
+        if is_cycle or (are_names and (column.kind == "text" or title.endswith("id")) and changes > 0.8 * len(rows)):
             return True
-        return (are_names or (column.all(r"[1-9]\d*") and len(names) < 10)) and self._has_jumps(column, rows)
+        return bool(are_names or (column.all(r"[1-9]\d*") and len(names) < 10)) and self._has_jumps(column, rows)
 
     def _has_jumps(self, column: SheetColumn, rows: list[int]) -> bool:
         """Whether some reading moves much further where a column's name changes than among the rows of one name."""
@@ -139,7 +142,7 @@ class ColumnRoles:
         fed = fed or (is_point and self._has_jumps(column, list(range(self.head_rows))))
         telling = fed or name in WHOLE["line"] or any(words.names_dryer(cell, self._expected.dryer) for cell in cells)
         return (
-            name in WHOLE["dryer"]
+            _IDENTIFIER.sub("", name) in WHOLE["dryer"]
             or (lab and name in WHOLE["sampling_point"])
             or (is_list and telling and not has_tags)
         )

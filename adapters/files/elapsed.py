@@ -1,6 +1,6 @@
 """The times of rows that have only the time since a start, as from a test rig or a batch record."""
 
-from datetime import UTC
+from datetime import timedelta, timezone
 from math import inf
 
 import polars as pl
@@ -11,9 +11,9 @@ from dryframe.adapters.files.notes import Ambiguous, quoted
 from dryframe.adapters.files.numbers import NumberReader
 from dryframe.adapters.files.sheet import ROW
 from dryframe.adapters.files.time_columns import DURATION, elapsed_unit
-from dryframe.adapters.files.time_zones import Zone, utc_candidates
+from dryframe.adapters.files.time_zones import Zone
 from dryframe.adapters.files.timestamps import DAY, HOUR, SECOND
-from dryframe.engine.times import parse_time
+from dryframe.engine.times import instant, parse_time
 from dryframe.kb.schema.forms import microseconds
 from dryframe.ontology.refusal import Refused
 
@@ -38,7 +38,9 @@ class ElapsedTimes:
         columns = {other.index: [(-inf, inf)] for other in (column, *(channel.column for channel in table.channels))}
         self._numbers = NumberReader(layout.sheet, layout.header.body.start, columns, layout.batches, layout.options)
         if start and self._needs_start:
-            self._starts = self._batch_starts(table, _in_utc(start, zone))
+            when = parse_time(start)
+            fixed = timezone(zone * timedelta.resolution) if isinstance(zone, int) else None
+            self._starts = self._batch_starts(table, instant(when.replace(tzinfo=when.tzinfo or fixed), str(zone)))
 
     def read(self, batch: pl.DataFrame) -> pl.Series:
         """Return each row's microseconds since its start, or since 1970 if the table has no column of starts."""
@@ -88,12 +90,3 @@ class ElapsedTimes:
             fate = "were laid one after another from the start given"
             self._layout.notes.say(f"The batches have no clock times, and {fate}.")
         return {name: placed[name][0] for name in spans}
-
-
-def _in_utc(text: str, zone: Zone) -> int:
-    """Return the microseconds since 1970 of an ISO time, which is on the clock of `zone` unless it has an offset."""
-    start = parse_time(text)
-    time = round(start.replace(tzinfo=start.tzinfo or UTC).timestamp() * SECOND)
-    if (utc := time if start.tzinfo else utc_candidates(pl.Series([time]), zone)[0].item()) is None:
-        raise Refused(f"--elapsed-from {text} never came in {zone}, where the clocks went forward: add its offset.")
-    return int(utc)

@@ -95,7 +95,8 @@ class LocalTimes:
     def _title_day(self) -> int:
         sheet, dates = self._layout.sheet, next(iter(self._layout.title_dates), [])
         if len(dates) != 1:
-            raise Refused(f"{sheet} has times of day and no one date for them: add a column of dates.")
+            remedy = "add a column of dates or, to one day's file, a name such as log_2024-01-31.csv"
+            raise Refused(f"{sheet} has times of day and no one date for them: {remedy}.")
         self._layout.notes.say(f"{sheet}: rows without a date were given the one in its title or name.")
         day = dates[0].day(self._parser.order(dates[0]))
         return _MISTYPED if day is None else day * DAY

@@ -32,7 +32,8 @@ _REWRITES: dict[str | re.Pattern[str], Any] = {
     r"^(?:令和|r)(\d\d?)(?=[年./])": lambda m: str(2018 + int(m[1])),  # Japan's era, Taiwan's and Thailand's
     r"^(?:民國)?(1[0-4]\d)(?=[年/-]\d\d?[月/-]\d)": lambda m: str(1911 + int(m[1])),
     r"(?<=\d/)25[4-9]\d\b": lambda m: str(int(m[0]) - 543),
-    r"^(\d{4})[_ ](\d\d)[_ ](\d\d)(?!\d)": r"\1-\2-\3",
+    r"^\[(.*)\]$": r"\1",
+    r"^(\d{4})[_ :](\d\d)[_ :](\d\d)(?!\d)": r"\1-\2-\3",
     r"^(\d\d?)-(\d\d?)月 ?-(\d\d)\b": r"20\3-\2-\1",  # Oracle, in Chinese
     r"(?<=\d)_(\d\d)_(\d\d)_(\d\d)$": r" \1:\2:\3",
     r"(?<=\d)[_t](?=\d)|(?<=[^\d:]\d{4}):(?=\d\d:\d\d:)|(?<=^\d{4}-\d\d-\d\d)[:-]": " ",
@@ -42,6 +43,7 @@ _REWRITES: dict[str | re.Pattern[str], Any] = {
     words.PATTERN["am"]: " am ",
     words.PATTERN["pm"]: " pm ",
     r"(?<![\d:])(\d\d?):(\d\d?):(\d\d?)(?!\d)": lambda m: f"{m[1]}:{m[2]:0>2}:{m[3]:0>2}",
+    r"(?<=\d) (\d\d?):(\d)$": r" \1:0\2",
     _SHORT_YEAR: lambda m: f"{m[1]}/{m[2]}/{m[3]} {m[4]}:{m[5]}:{m[6] or '00'}",
     r"^(\d{8})[ -]?(\d\d)(\d\d)(\d\d)?(?!\d)": lambda m: f"{m[1]} {m[2]}:{m[3]}:{m[4] or '00'}",
     _TO_THE_HOUR: r"\1-\2-\3 \4:00",
@@ -58,7 +60,7 @@ _CLOCK = re.compile(
     r" *([ap]m\b)? *\(?(?:(?:utc|gmt)? ?([-+])(\d\d?)(?::?([0-5]\d))?(?![\d./-])|([a-z]{1,5})\b)?\)?"
 )
 _DATE_INSIDE = re.compile(
-    r"(?<![0-9])(?:\d{1,4}[-./年]\d\d?[-./月]\d{1,4}|20\d{6}"
+    r"(?<![0-9])(?:\d{1,4}[-./年]\d\d?[-./月]\d{1,4}|20\d{6}|20\d\d_\d\d_\d\d"
     r"|\d\d?\.?[ -][^\W\d]{3,12}\.?[ -]\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})(?![0-9])"
 )
 _PLAIN_STAMP = re.compile(r"(\d{1,4})([-./])\d\d?\2(\d{1,4})([T ])\d\d?:\d\d(:\d\d)?(\.\d+)?(Z|[-+]\d\d:?\d\d)?")

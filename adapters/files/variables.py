@@ -29,7 +29,7 @@ _LOOKS_LIKE_UNIT = re.compile(
 _BASES = {basis: "|".join(forms) for basis, forms in words.DATA["bases"].items()}
 _BASIS_SUFFIX = re.compile(r"(?i)(?:moisture|\bmc)(?:[ _]content)?[ _]?([dw]\.?b)\.?$")
 # What keyboards and wrong code pages make of a symbol. One ³ is too little to tell a code page by.
-_MISTYPED = {"Â": "", "％": "%", "°c": "°C", "°f": "°F", "mł": "m³", "mі": "m³"}
+_MISTYPED = {"Â": "", "％": "%", "°c": "°C", "°f": "°F", "F°": "°F", "C°": "°C", "mł": "m³", "mі": "m³"}
 
 LABELS = ("material", "batch", "lot")
 REPORTED = -1  # the slot of a lab result's second time
@@ -62,8 +62,8 @@ def split_unit(text: str) -> tuple[str, str]:
 
 def unit_in_name(name: str, others: Collection[str]) -> str:
     """Return the unit that ends a name such as `temp_F`, `flow_kg_h` or `T / K`, or "". `others` stand beside it."""
-    if re.search(r"(?i:temp(?:erature?)?)(?:F|(?:[\W_]\w+)?[\W_][Ff])$", name):
-        is_place = not {key(name[:-1] + letter) for letter in "EBR"}.isdisjoint(
+    if re.search(r"(?i:temp(?:erature?)?)(?:F|\d*(?:[\W_]\w+)?[\W_]+[Ff]\)?)$", name):
+        is_place = not {key(name)[:-1] + letter for letter in "ebr"}.isdisjoint(
             map(key, others)
         )  # a zone, or the front
         return "" if is_place else "°F"
@@ -92,7 +92,7 @@ def normalised_unit(unit: str) -> str:
     if len(unit) < 40 and re.search("[A-Za-z]{4}", unit) and unit not in ("degC", "degF", "percent"):
         unit = _in_symbols(unit)
     # A degree sign in the wrong encoding, or from a keyboard that has none.
-    unit = re.sub(r"^(?:[^\x00-\x7fΔ]{1,2}|[?'*^]|(?i:degrees?|deg\.?|grad) ?)(?=[CF]$)", "°", unit)
+    unit = re.sub(r"^(?:[^\x00-\x7fΔ]{1,2}|[?'*^] ?|(?i:degrees?|deg\.?|grad) ?)(?=[CF]$)", "°", unit)
     unit = re.sub(r"(?<=\w)[ .·⋅](h|s|min)\^?(?:-1|⁻¹)$", r"/\1", unit)
     return re.sub(r"(?i)^(?:vol|gew|mass?|rel|r\.? ?[hf])?[-. ]*%(?:[^/]{0,12}| ?\(?(?:m/m|w/w)\)?)$", "%", unit)
 

@@ -38,7 +38,7 @@ whole:
   # These name a row's sensor only if the readings show it.
   may_be_sensor: >-
     ch chan probe sonde location room place site position ort raum standort id zone tray shelf deck depth address addr
-    module point bin silo thermocouple
+    module point bin silo thermocouple name unit machine mote kiln oven chamber ip asset
   material: material материал 物料
   batch: batch batchid batchno batchnumber chargennummer chargennr charge партия 批次 批号
   lot: lot lotid lotno lotnumber los лот
@@ -69,8 +69,8 @@ whole:
   # As in "Sensor status", where no column has that name.
   any_reading: sensor signal reading measurement value tag point pv messwert
   negation: no n false f 0 nein falsch нет
-  switched_on: true on yes running run wahr ein истина вкл
-  switched_off: false off no stopped stop falsch aus ложь выкл
+  switched_on: true on yes open running run wahr ein истина вкл
+  switched_off: false off no closed stopped stop falsch aus ложь выкл
   # Where a unit may stand, these are none.
   no_unit: none na null unitless dimensionless arb unit units raw smp out ein aus top mid low pv sp wet dry
 

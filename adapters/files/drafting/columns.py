@@ -170,7 +170,8 @@ def _is_unnamed(channel: Channel) -> bool:
 
 
 def _units_in_cells(channel: Channel) -> list[str]:
-    matches = (re.fullmatch(r"[-+]?\d[\d.,]* ?(%|°[CF]|(?<= )\D\S{0,9})", cell) for cell in channel.column.cells[:5])
+    form = r"[-+]?\d[\d.,]*?(?:[.,]\d+| |(?=[%°*]))([^\d\s]\S{0,9})"  # 3A is a code, and 3.5A a current
+    matches = (re.fullmatch(form, cell) for cell in channel.column.cells[:5])
     return [match[1] for match in matches if match and is_unit(match[1])]
 
 

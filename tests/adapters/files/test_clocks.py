@@ -131,3 +131,27 @@ def test_a_workbooks_times_of_day_may_be_filled_down_past_midnight(reader):
 
 def test_unix_times_in_a_later_column(reader):
     assert reader.history("id,feed,created_at\n1,5,1697709600\n2,6,1697709660\n").clock == ["12:00:00", "12:01:00"]
+
+
+@pytest.mark.parametrize("cell", ["2023:10:19 12:05:00", "[2023-10-19 12:05:00]", "2023/10/19 12:5"])
+def test_times_as_home_made_loggers_write_them(reader, cell):
+    assert reader.history(f"time,feed\n{cell},1\n").times == ["2023-10-19 12:05:00+02:00"]
+
+
+def test_a_files_name_gives_the_date_as_the_refusal_suggests(reader, tmp_path):
+    with pytest.raises(Refused, match="a name such as log_2024-01-31"):
+        reader.history(file := "time,feed\n12:05:00,1\n")
+    for name in ("log_2023-10-19.csv", "log_2023_10_19.csv"):
+        (tmp_path / name).write_text(file)
+        assert reader.history(tmp_path / name).times == ["2023-10-19 12:05:00+02:00"]
+
+
+def test_a_start_in_the_repeated_hour_needs_its_offset(reader):
+    file = "Time (min),feed\n0,1\n1,2\n"
+    with pytest.raises(Refused, match="add its offset"):
+        reader.history(file, elapsed_from="2023-10-29 02:30")
+    for options in (
+        {"elapsed_from": "2023-10-29 02:30+01:00"},
+        {"elapsed_from": "2023-10-29 02:30", "file_timezone": "UTC+1"},
+    ):
+        assert reader.history(file, **options).times[0] == "2023-10-29 02:30:00+01:00"

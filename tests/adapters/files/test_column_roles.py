@@ -111,3 +111,31 @@ def test_a_databases_printed_answer_is_split_at_its_dashes(reader):
 def test_the_state_of_a_machine_is_a_signal(reader):
     file = log("time,Heater,Heater status,Fan status", "{t},7{n}.5,ON,1").replace("75.5,ON,1", "75.5,OFF,0")
     assert by_signal(reader, file) == {"heater": 75.5, "heater_status": 0, "fan_status": 0}
+
+
+def in_spells(header, names):
+    """Return a log in which two names have ten minutes each in turn, the one at 70 degrees and the other at 40."""
+    rows = (f"2023-10-19 12:{n:02}:00,{names[n // 10 % 2]},{(70, 40)[n // 10 % 2]}.{n:02}" for n in range(60))
+    return "\n".join([f"time,{header},temp", *rows])
+
+
+@pytest.mark.parametrize(
+    ("header", "names"), [("Machine", "AB"), ("MAC address", "AB"), ("unitId", "AB"), ("Kiln No", "12")]
+)
+def test_sensors_that_log_in_spells_are_kept_apart(reader, header, names):
+    _, block = drafted(reader.paths([in_spells(header, names)]))
+    assert block.readings[:, 10].tolist() == [70.09, 40.10]
+
+
+def test_a_recipes_phases_are_no_sensors(reader):
+    assert by_signal(reader, in_spells("Phase", ("Heat", "Cool"))) == {"temp": 40.59}
+
+
+def test_numbered_dryers_are_not_pooled(reader):
+    with pytest.raises(Refused, match='--only "Dryer_ID=1"'):
+        by_signal(reader, in_spells("Dryer_ID", "12"))
+
+
+def test_whole_numbers_under_a_word_that_ends_in_id_are_readings(reader):
+    rows = (f"2023-10-19 12:{n:02}:00,{40 + n % 3},70.{n:02}" for n in range(30))
+    assert by_signal(reader, "\n".join(["time,Humid,temp", *rows])) == {"humid": 42, "temp": 70.29}

@@ -88,6 +88,8 @@ def test_a_channels_column_of_units_is_not_passed_over(reader):
     [
         ("temp_f,TempF2", ["degF", "degC"]),
         ("OutTempF,Temp inlet F", ["degF", "degF"]),
+        ("Temp - F,Temp2 (f)", ["degF", "degF"]),
+        ("Air (F°),Bed (* F)", ["degF", "degF"]),
         ("Temp E,Temp F", ["degC", "degC"]),
         ("flow_kg_h,T / K", ["kg/h", "K"]),
     ],
@@ -95,3 +97,8 @@ def test_a_channels_column_of_units_is_not_passed_over(reader):
 def test_a_site_is_drafted_with_the_unit_that_ends_a_name(reader, header, units):
     plan, block = drafted(reader.paths([log(f"time,{header}", "{t},7{n}.5,4{n}.5")]))
     assert ([signal.unit for signal in plan.signals], block.readings[:, 0].tolist()) == (units, [70.5, 40.5])
+
+
+def test_a_site_is_drafted_with_the_unit_that_ends_each_cell(reader):
+    plan, block = drafted(reader.paths([log("time,Air,Load,Code", "{t},7{n}.5*F,4{n}.5kg,3A")]))
+    assert ([signal.unit for signal in plan.signals], block.readings[:, 0].tolist()) == (["degF", "kg"], [70.5, 40.5])
