@@ -126,12 +126,11 @@ class HistoryFile:
             own = [group for group in groups if group.slots & signals or group.slots == set(chunk.slots)]
             group = own[0] if own else _Group(set())
             for other in own[1:]:
-                group.slots, group.parts, group.own_clock = (
-                    group.slots | other.slots,
-                    group.parts + other.parts,
-                    group.own_clock | other.own_clock,
-                )
-                group.filled, group.rows = group.filled + other.filled, group.rows + other.rows
+                group.slots |= other.slots
+                group.parts += other.parts
+                group.own_clock |= other.own_clock
+                group.filled += other.filled
+                group.rows += other.rows
             groups = [*(other for other in groups if other not in own), group]
             group.slots.update(chunk.slots)
             group.own_clock |= chunk.own_clock

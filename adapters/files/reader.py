@@ -25,7 +25,6 @@ from dryframe.adapters.files.words import key
 from dryframe.kb.entries import Floats, Times
 from dryframe.ontology.refusal import Refused
 
-__all__ = ["FileReader", "TimedRows", "layouts"]
 _LOGGER_OFF = ["$RT_OFF$", "$RT_DIS$"]  # WinCC: the runtime stopped, or lost its connection
 
 

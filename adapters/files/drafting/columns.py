@@ -10,8 +10,8 @@ from dryframe.adapters.files import words
 from dryframe.adapters.files.layout import Channel, Layout
 from dryframe.adapters.files.notes import Notes
 from dryframe.adapters.files.numbers import is_number
+from dryframe.adapters.files.opening import layouts
 from dryframe.adapters.files.options import Options
-from dryframe.adapters.files.reader import layouts
 from dryframe.adapters.files.same_header import FILE_MARK, file_marks
 from dryframe.adapters.files.variables import (
     MEMBER,

@@ -10,8 +10,8 @@ from dryframe.adapters.files import words
 from dryframe.adapters.files.drafting.columns import DraftVariable, is_moisture, variables_of
 from dryframe.adapters.files.formats.archive import Archive, is_archive
 from dryframe.adapters.files.notes import NoTable, Notes
+from dryframe.adapters.files.opening import layouts
 from dryframe.adapters.files.options import Options
-from dryframe.adapters.files.reader import layouts
 from dryframe.adapters.files.variables import Expected
 from dryframe.ontology.refusal import Refused
 

@@ -13,8 +13,8 @@ from dryframe.adapters.files.drafting.site_text import SiteDraft, plan_of
 from dryframe.adapters.files.header import SheetColumn
 from dryframe.adapters.files.layout import Layout
 from dryframe.adapters.files.notes import Notes
+from dryframe.adapters.files.opening import layouts
 from dryframe.adapters.files.options import Options
-from dryframe.adapters.files.reader import layouts
 from dryframe.adapters.files.variables import Expected
 from dryframe.engine.times import moment
 

@@ -79,3 +79,27 @@ def test_a_batch_that_is_logged_as_a_tag_holds_until_the_next(reader):
 def test_a_slow_file_beside_a_fast_one(reader):
     fast, slow = wide("feed", "00:00,1", "00:30,2", "01:00,", "01:30,4"), wide("hot_air", "00:00,70", "01:00,71")
     assert reader.history(fast, slow).readings == [[70, 70, 71, 71], [1, 2, None, 4]]
+
+
+def test_a_file_of_both_tags_continues_a_file_for_each(reader):
+    each = (f"time,{tag}\n2023-10-19 12:00,{value}\n" for tag, value in (("hot_air", 70), ("feed", 5)))
+    read = reader.history(*each, "time,hot_air,feed\n2023-10-19 12:01,71,6\n")
+    assert (read.clock, read.readings) == (["12:00:00", "12:01:00"], [[70, 71], [5, 6]])
+
+
+def test_a_table_with_a_row_a_tag_keeps_its_batches(reader):
+    rows = (f"2023-10-19 12:0{n},B{n},{tag},{n}" for n in range(2) for tag in ("hot_air", "feed"))
+    read = reader.history("\n".join(["time,batch,tag,value", *rows]))
+    assert (read.readings, [span[::2] for span in read.spans]) == ([[0, 1], [0, 1]], [(0, "B0"), (1, "B1")])
+
+
+@pytest.mark.parametrize(
+    "file", ["sep=|\ntime|note|feed\n2023-10-19 12:00|a;b|5\n", "# time feed\n2023-10-19T12:00 5\n"]
+)
+def test_a_stated_separator_and_a_commented_header(reader, file):
+    assert reader.history(file).readings[1] == [5]
+
+
+def test_a_time_of_day_that_may_be_decimal_hours_is_refused(reader):
+    with pytest.raises(Refused, match="no readable time"):
+        reader.history("Date;Time;feed\n2023-10-19;8.5;1\n2023-10-19;9.25;2\n2023-10-19;9.75;3\n")
