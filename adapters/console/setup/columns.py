@@ -26,6 +26,7 @@ from dryframe.adapters.files.drafting.new_site import computer_zone
 from dryframe.adapters.files.drafting.review import Review, ReviewedColumn
 from dryframe.adapters.files.drafting.site_editing import SiteText
 from dryframe.adapters.files.options import OPTIONS
+from dryframe.adapters.files.time_zones import parse_zone
 from dryframe.adapters.http.access import ENGINEER
 from dryframe.kb.schema.forms import checked
 from dryframe.kb.schema.site import RESERVED
@@ -87,6 +88,8 @@ async def correct(context: Context, key: str) -> Response:
     onward = url(f"/setup/drafts/{key}/dryer")
     if then == "continue" and stored.review and setup.answers == stored.answers:
         return context.redirect(onward)
+    if stored.problem and stored.problem.asked and setup.answers == stored.answers:
+        raise Refused("Answer the question first: the files cannot be read without that.")
 
     def store(outcome: Review | Problem) -> None:
         with setups(context).changing(key, context.by, stamp) as saved:
@@ -143,7 +146,9 @@ def _take_options(answers: Answers, form: FormData) -> None:
             raise Refused(f"The time zone {zone[:60]} is unknown: choose one from the list.")
         answers.timezone = zone
     with refusals_reworded():
-        answers.reader_options()
+        for given in filter(None, answers.reader_options()):
+            if given.file_timezone:
+                parse_zone(given.file_timezone)
 
 
 def _take_columns(answers: Answers, columns: list[ReviewedColumn], form: FormData) -> None:
@@ -158,9 +163,10 @@ def _take_columns(answers: Answers, columns: list[ReviewedColumn], form: FormDat
         if "name" in changes:
             changes["name"] = name_from(changes["name"], f"The name of “{column.header}”")
         if (name := changes.get("name", column.name)) and role in ("sensor", "output", "lab_signal"):
-            other = names.setdefault(name.casefold(), column.header)
-            if other != column.header or name.casefold() in RESERVED:
-                raise Refused(f"The name {name} is taken: give “{column.header}” another.")
+            if name.casefold() in RESERVED:
+                raise Refused(f"The name {name} has a meaning of its own in dryframe: give “{column.header}” another.")
+            if (other := names.setdefault(name.casefold(), column.header)) != column.header:
+                raise Refused(f"“{other}” and “{column.header}” both have the name {name}: give one of them another.")
         if "role" in changes:
             _change_role(answers, column, role)
         if changes and role in VARIABLE_ROLES:

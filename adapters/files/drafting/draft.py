@@ -35,6 +35,7 @@ _WEATHER = re.compile(
 )
 _CHUNKS_FOR_PERIOD = 200
 _ROWS_FOR_PERIOD = 20_000
+_FULL_SHARE = 0.9  # of the cells of a table that is logged on one clock, whose sensors may fail at times
 _MOST_MATERIALS = 100
 _UNCORRECTED = Corrections()
 
@@ -140,18 +141,18 @@ def _read_at_its_period(draft: SiteDraft, files: Sequence[Path], options: Option
         return history, _surveyed(plan, history)
 
     history, survey = read(early := _guess_period(files, plan_of(draft), options, _ROWS_FOR_PERIOD))
-    if first_guesses.period([np.diff(survey.time)]) == early:
+    if first_guesses.period([np.diff(block.time) for block in history]) == early:
         return history, survey
     overall = _guess_period(files, plan_of(draft), options, math.inf)
     return (history, survey) if overall == early else read(overall)
 
 
 def _guess_period(files: Sequence[Path], plan: Plan, options: Options, enough_rows: float) -> int:
-    """Guess the period. `enough_rows` in a run that have every sensor's reading stand for the rest."""
+    """Guess the period. `enough_rows` in a run of a full table with every sensor stand for the rest."""
     steps, rows, sensors = [], 0, {slot for slot, signal in enumerate(plan.signals) if not signal.lab}
     for chunk in islice(FileReader(files, Expected.in_history(plan), options), _CHUNKS_FOR_PERIOD):
         steps += [np.diff(np.unique(time)).astype(np.int64) for time in _clocks(chunk)]
-        is_full = sensors <= set(chunk.slots) and (chunk.values != EMPTY).all()
+        is_full = sensors <= set(chunk.slots) and np.mean(chunk.values != EMPTY) >= _FULL_SHARE
         if (rows := rows + len(chunk.time) if is_full else 0) >= enough_rows:
             break
     return first_guesses.period(steps)
@@ -218,8 +219,8 @@ def _state_running(draft: SiteDraft, readings: dict[str, Floats], running: Runni
             return False
         draft.running_share = float(np.mean(seen > running.threshold if running.above else seen < running.threshold))
         if not draft.running_share:
-            fact = f"In the history {sensor.name} is from {seen.min():.4g} to {seen.max():.4g}"
-            raise Refused(f"{fact}, so the dryer would never count as running: choose a threshold in between.")
+            fact = f"In the history {sensor.name} is never {'above' if running.above else 'below'} that threshold"
+            raise Refused(f"{fact}, so the dryer would never count as running: choose one within its range.")
         draft.running = f"{formula.quoted(sensor.name)} {'>' if running.above else '<'} {running.threshold:.10g}"
         draft.running_remark = f"true for {draft.running_share:.0%} of the history; otherwise there is no estimate"
     draft.running_condition = running

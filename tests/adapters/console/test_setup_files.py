@@ -12,6 +12,7 @@ from dryframe.adapters.console.setup.progress import Setups
 from dryframe.adapters.files.drafting.corrections import ColumnCorrection, Corrections
 from dryframe.adapters.files.drafting.new_site import create_site_file, empty_site_text
 from dryframe.adapters.files.options import OPTIONS
+from dryframe.adapters.files.reader import FileReader
 from dryframe.engine import Site
 
 KEY, START = "0" * 12, datetime(2024, 3, 4, 8, tzinfo=UTC)
@@ -136,6 +137,23 @@ def test_the_period_is_that_of_most_of_a_long_history_and_not_of_its_start(draft
     fast = (f"{later + timedelta(seconds=10 * n):%Y-%m-%d %H:%M:%S},{n}.5,2.5,3.5,4.5" for n in range(720))
     drafting.add({"a.csv": history(), "b.csv": "\n".join([f"Time,{second}", *fast])})
     assert drafting.read().period == 10 * 10**6
+
+
+def test_a_long_history_with_a_few_missing_readings_is_not_read_through_for_its_period(drafting, monkeypatch):
+    monkeypatch.setattr("dryframe.engine.analysis.survey._KEPT_CELLS", 1000)  # as with a history of years
+    counts = []
+
+    class CountingReader(FileReader):
+        def __iter__(self):
+            for chunk in super().__iter__():
+                counts.append(len(chunk.time))
+                yield chunk
+
+    monkeypatch.setattr("dryframe.adapters.files.drafting.draft.FileReader", CountingReader)
+    header, *rows = history(rows=75_000).replace(",3.5,2.5,1.5", ",,2.5,1.5").splitlines()
+    drafting.add({f"{n}.csv": "\n".join([header, *rows[n : n + 25_000]]) for n in range(0, 75_000, 25_000)})
+    assert drafting.read().period == 60 * 10**6
+    assert 0 < sum(counts) <= 25_000
 
 
 def test_each_of_the_readers_options_has_plain_words():
