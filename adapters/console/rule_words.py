@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 
+from dryframe.adapters.console.plain_words import lasting
 from dryframe.adapters.console.rendering import amount, decimals, number, stated, templates
-from dryframe.engine.inference.advice.stage import MOVE
+from dryframe.engine.inference.advice.stage import INFEASIBLE, MOVE
 from dryframe.engine.inference.rules.lab import KEY as LAB_KEY
 from dryframe.engine.inference.rules.stage import NOTICE
 from dryframe.kb.advisory import Action, Evidence
 from dryframe.kb.schema.formula import FunctionCall, Term, parse
-from dryframe.kb.schema.rule import PLACEHOLDER
+from dryframe.kb.schema.rule import CIRCULATION, PLACEHOLDER, RuleTrend
 
 _EACH = {"signal": "a signal", "output": "an output", "variable": "a signal or output"}
 _CLOCKS = {"batch_age": "the batch's age", "running_for": "the time since the dryer started"}
@@ -54,9 +55,9 @@ _FUNCTIONS = {
 }
 
 
-def condition_words(formula: str, key: str = "") -> str:
+def condition_words(formula: str, key: str = "", trends: Iterable[RuleTrend] = ()) -> str:
     """Say a condition in words. An advisory's `key` names the signal, if its rule watches each of several."""
-    return _Speaker(key).truth(parse(formula).tree)
+    return _Speaker(key, trends).truth(parse(formula).tree)
 
 
 def evidence_words(evidence: Iterable[Evidence], key: str = "") -> str:
@@ -69,13 +70,16 @@ def evidence_words(evidence: Iterable[Evidence], key: str = "") -> str:
     )
 
 
-def message_words(message: str) -> str:
+def message_words(message: str, trends: Iterable[RuleTrend] = ()) -> str:
     """Write a rule's message with a description, in brackets, where each advisory will have a value."""
-    return PLACEHOLDER.sub(lambda name: f"[{_placeholder_words(name[1])}]", message)
+    speaker = _Speaker("", trends)
+    return PLACEHOLDER.sub(lambda name: f"[{_placeholder_words(name[1], speaker)}]", message)
 
 
 def advisory_title(key: str) -> str:
     """Name an advisory or a rule in words: `sensor-failed:fan` gives `Sensor failed: fan`."""
+    if key == NOTICE + INFEASIBLE:
+        return "No allowed move meets the limits"
     name, *subjects = (
         key.replace(NOTICE + MOVE, "move:").replace(LAB_KEY, "lab-result-beyond-limit:").removeprefix(NOTICE).split(":")
     )
@@ -95,15 +99,21 @@ def advice_words(action: Action) -> str:
     return f"{words} by {size}, to {to}"
 
 
-def _placeholder_words(name: str) -> str:
+def _trend_words(trend: RuleTrend) -> str:
+    period = "one circulation" if trend.over == CIRCULATION else lasting(trend.over)
+    return f"the {'mean' if trend.mean else 'hourly change'} of {trend.of} over {period}"
+
+
+def _placeholder_words(name: str, speaker: "_Speaker") -> str:
     subject, _, kind = name.partition(".")
-    return _PLACEHOLDERS[kind] if subject in _EACH and kind in _PLACEHOLDERS else _Speaker("").name(name)
+    return _PLACEHOLDERS[kind] if subject in _EACH and kind in _PLACEHOLDERS else speaker.name(name)
 
 
 class _Speaker:
     """Puts the terms of one rule into words."""
 
-    def __init__(self, key: str) -> None:
+    def __init__(self, key: str, trends: Iterable[RuleTrend] = ()) -> None:
+        self._names = _CLOCKS | {trend.name: _trend_words(trend) for trend in trends}
         self._subject = key.partition(":")[2]
         self._compared: Term | None = None  # the left side of the comparison whose right side is being said
 
@@ -113,7 +123,7 @@ class _Speaker:
             return _OWN_LIMITS[kind]
         if subject and (words := (_AMOUNTS | _FLAGS).get(kind)):
             return words.format(self.name(subject))
-        return (self._subject or _EACH[name]) if name in _EACH else _CLOCKS.get(name, name)
+        return (self._subject or _EACH[name]) if name in _EACH else self._names.get(name, name)
 
     def truth(self, term: Term, nested: bool = False) -> str:
         match term:

@@ -16,7 +16,7 @@ from dryframe.kb.plan.stored import Plan
 from dryframe.kb.registry.documents import FORMS, Registrable
 from dryframe.kb.registry.knowledge import Activated, Knowledge, KnowledgeEvent, Planned, Retired, SiteChanged, name_of
 from dryframe.kb.schema.frame import Frame
-from dryframe.kb.schema.rule import Rule
+from dryframe.kb.schema.rule import Rule, RuleTrend
 
 T = TypeVar("T")
 _CAUSES = {"faulty": "Faulty", "rolled back": "Rolled back"}  # what a retirement's reason is prefixed with
@@ -65,6 +65,7 @@ class RuleListing(msgspec.Struct, frozen=True):
     in_force: dict[str, list[str]]  # by dryer: the materials
     waiting: dict[str, str]  # by dryer: why it is not in force for the other materials that it applies to
     history: list[AuditEntry]
+    trends: list[RuleTrend]  # which `when` may name
 
 
 class LimitListing(msgspec.Struct, frozen=True):
@@ -188,6 +189,7 @@ def rules(store: Store, dryer: str | None) -> list[RuleListing]:
                 dryer=rule.applies_to.dryer,
                 material=rule.applies_to.material,
                 when=rule.when,
+                trends=list(rule.trends),
                 severity=rule.advise.severity if rule.advise else None,
                 description=rule.description,
                 in_force=in_force.get(version, {}),

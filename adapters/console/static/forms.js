@@ -91,7 +91,7 @@ async function send(form, button, method, target) {
     answer = (await checkFiles(form, body)) ?? (await request(address, method === "GET" ? {} : { method, body }));
     if (answer.job) answer = await watchJob(form, answer);
   } catch {
-    answer = { refused: method === "GET" ? "The server did not answer." : NO_ANSWER };
+    answer = { refused: method === "GET" || "repeatable" in form.dataset ? "The server did not answer." : NO_ANSWER };
   }
   if (form.sending !== body) return reportAbandoned(form.closest("dialog").querySelector("h2")?.textContent ?? "The form", answer);
   form.sending = null;

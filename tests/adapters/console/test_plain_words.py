@@ -12,6 +12,7 @@ from dryframe.engine.inference.quality import CONDITIONS
 from dryframe.kb.advisory import Action, Evidence
 from dryframe.kb.reasons import Code
 from dryframe.kb.schema import yaml_text
+from dryframe.kb.schema.rule import RuleTrend
 from tests.support.browser import unplain_words
 
 ROOT = Path(__file__).parents[3]
@@ -118,6 +119,13 @@ def test_a_condition_is_said_in_words(formula, key, words):
     assert condition_words(formula, key) == words
 
 
+def test_a_trend_is_described_and_not_named():
+    trends = [RuleTrend(name="m", mean="moisture", over="circulation"), RuleTrend(name="s", slope="fan", over="90min")]
+    assert spaced(condition_words("m < 14 and s > 2", trends=trends)) == (
+        "the mean of moisture over one circulation is below 14 and the hourly change of fan over 1 h 30 min is above 2"
+    )
+
+
 def test_evidence_advice_and_keys_are_said_in_words():
     evidence = [Evidence("signal", 120.04321, "°C"), Evidence("signal.outside", 1.0)]
     assert spaced(evidence_words(evidence, "outside-range:a")) == "a was 120 °C"
@@ -129,6 +137,7 @@ def test_evidence_advice_and_keys_are_said_in_words():
         action = Action(setpoint="fan", direction="up", size=size, unit="m³/h", to=to)
         assert spaced(advice_words(action)) == f"raise fan {words}"
     assert [*map(advisory_title, ("sensor-failed:TT-1", "notice:move.fan"))] == ["Sensor failed: TT-1", "Move: fan"]
+    assert advisory_title("notice:infeasible") == "No allowed move meets the limits"
 
 
 @pytest.mark.parametrize(
