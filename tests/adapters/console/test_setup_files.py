@@ -152,7 +152,7 @@ def test_a_long_history_with_a_few_missing_readings_is_not_read_through_for_its_
     monkeypatch.setattr("dryframe.adapters.files.drafting.draft.FileReader", CountingReader)
     header, *rows = history(rows=75_000).replace(",3.5,2.5,1.5", ",,2.5,1.5").splitlines()
     drafting.add({f"{n}.csv": "\n".join([header, *rows[n : n + 25_000]]) for n in range(0, 75_000, 25_000)})
-    assert drafting.read().period == 60 * 10**6
+    assert drafting.read(timezone="UTC").period == 60 * 10**6
     assert 0 < sum(counts) <= 25_000
 
 
