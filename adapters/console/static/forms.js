@@ -4,6 +4,7 @@ import { updateHtml } from "./page.js";
 import { request } from "./server.js";
 
 const [TOAST_DURATION, TOAST_PER_CHARACTER] = [5000, 50]; // ms
+const LEAVING_DURATION = 5000; // ms
 const NO_ANSWER = "The server did not answer, so it is unknown whether this was done. Check before you send it again.";
 const createElement = (tag, properties = {}) => Object.assign(document.createElement(tag), properties);
 
@@ -43,12 +44,18 @@ async function watchJob(form, answer) {
   }
 }
 
+// An answer must not cancel the reader's own move to another page. It only waits, since the move may be a download.
+let leavingUntil = 0;
+addEventListener("beforeunload", () => (leavingUntil = performance.now() + LEAVING_DURATION));
+
 function applyAnswer(form, answer, target) {
   if (answer.refused) return showRefusal(form, answer.refused);
   if (answer.html !== undefined) return updateHtml(document.querySelector(target), answer.html);
   if (answer.go !== undefined) {
     sessionStorage.setItem("toast", answer.said ?? "");
-    return answer.go ? location.assign(answer.go) : location.reload();
+    const go = () => (answer.go ? location.assign(answer.go) : location.reload());
+    const wait = leavingUntil - performance.now();
+    return wait > 0 ? setTimeout(go, wait) : go();
   }
   if (!("keep" in form.dataset)) form.reset();
   if (target) document.querySelector(target).replaceChildren();

@@ -289,7 +289,7 @@ def test_the_demo_needs_no_files_to_train_evaluate_and_adapt(tab):
         page.get_by_role("link", name="To the shadow").click(timeout=300_000)
         expect(page.locator("#score")).to_contain_text("Not ready for promotion")
         tab.open("/frames/drum-control")
-        expect(page.get_by_role("row", name="moisture steam_pressure")).to_be_visible()
+        expect(page.get_by_role("row", name="steam_pressure by 1 atm moisture")).to_be_visible()
         tab.open("/frames/drum-moisture")
         page.locator(".scores").wait_for()
         tab.check_page("demo-frame")
