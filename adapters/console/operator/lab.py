@@ -10,12 +10,14 @@ from starlette.responses import Response
 
 from dryframe.adapters.console.forms import text_field
 from dryframe.adapters.console.plain_words import plain
+from dryframe.adapters.console.rendering import stated
 from dryframe.adapters.console.routing import ANYONE, Context, RequestContext, page
 from dryframe.adapters.http.access import STAFF
 from dryframe.engine.inference.lab import standing
 from dryframe.engine.live.samples import checked_time
 from dryframe.engine.runs.notes import lab_level
 from dryframe.engine.times import moment, parse_time
+from dryframe.kb.plan.stored import Plan
 from dryframe.ontology.refusal import Refused
 
 _NUMBER = re.compile(r"[-+]?(\d{1,15}([.,]\d{0,15})?|[.,]\d{1,15})", re.ASCII)
@@ -80,7 +82,7 @@ async def enter_lab(context: Context, dryer: str) -> Response:
         return question
     update = await context.live.lab(dryer, values, time, context.by, reason=_CONFIRMED if "sure" in form else "")
     fate = "is entered" if update.entries else "was already on record"
-    return context.done(f"{_described(values, time)} {fate}.{_notes(context, dryer, time, values)}")
+    return context.done(f"{_described(plan, values, time)} {fate}.{_notes(context, dryer, time, values)}")
 
 
 @page("POST /dryers/{dryer}/lab/amend", STAFF)
@@ -96,7 +98,10 @@ async def amend_lab(context: Context, dryer: str) -> Response:
     update = await context.live.amend_lab(dryer, {name: values.get(name)}, time, context.by, reason)
     if not update.entries:
         raise Refused("That is the value on record: change it, or void the result.")
-    done = f"{_described(values, time)} now stands" if values else f"{name} sampled at {time:%Y-%m-%d %H:%M} is voided"
+    if values:
+        done = f"{_described(context.live.plan(dryer), values, time)} now stands"
+    else:
+        done = f"{name} sampled at {time:%Y-%m-%d %H:%M} is voided"
     message = f"{done}. The first entry stays on record.{_notes(context, dryer, time, values)}"
     return context.redirect(message=message) if "listed" in form else context.done(message)
 
@@ -128,8 +133,12 @@ async def _question(
     return context.render("operator/question.html", title=title, questions=questions, entry=entry, label=label)
 
 
-def _described(values: dict[str, float], time: datetime) -> str:
-    results = " and ".join(f"{name} {value:g}" for name, value in values.items())
+def _described(plan: Plan, values: dict[str, float], time: datetime) -> str:
+    results = " and ".join(
+        f"{variable.name} {stated(values[variable.name], variable.symbol, 6)}"
+        for variable in plan.variables
+        if variable.name in values
+    )
     return f"The result {results}, sampled at {time:%Y-%m-%d %H:%M},"
 
 

@@ -67,7 +67,7 @@ def test_a_batch_takes_its_intake_result_and_survives_a_start_by_mistake(tmp_pat
     start(page, "B1")
     expect(page.locator("#heading")).to_contain_text("next: batch B1 of Oats")
     enter(page, "25")  # at the prefilled 08:20, half a minute before the start
-    expect(toast).to_contain_text("The result moisture 25, sampled at 2024-03-04 08:20, is entered.")
+    expect(toast).to_contain_text("The result moisture 25 %, sampled at 2024-03-04 08:20, is entered.")
     plant.send(21, a=60)
     expect(tile).to_contain_text(f"{first_order(1 / 6, 25):.1f} %")
 
@@ -133,12 +133,12 @@ def test_a_save_that_hangs_and_is_cancelled_does_not_swallow_the_next(tmp_path, 
         route.continue_()
     toast = page.locator("#toast")
     expect(toast).to_contain_text(
-        "closed the dialog: The result moisture 13.1, sampled at 2024-03-04 08:01, is entered"
+        "closed the dialog: The result moisture 13.1 %, sampled at 2024-03-04 08:01, is entered"
     )
     expect(toast).to_contain_text("It needed confirming, and was not done")
     expect(page.get_by_role("textbox", name="moisture % wet basis")).to_have_value("13.3")
     held[2].continue_()
-    expect(toast).to_contain_text("moisture 13.3, sampled at 2024-03-04 08:03, is entered")
+    expect(toast).to_contain_text("moisture 13.3 %, sampled at 2024-03-04 08:03, is entered")
     assert [record.value for record in plant.site.lab_results("north")] == [13.1, 13.3]
     tab.check_page("dryer-late-answers")
 
