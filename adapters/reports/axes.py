@@ -131,8 +131,9 @@ def _time_ticks(low: float, high: float, zone: ZoneInfo, most: int) -> list[Axis
     midnight = datetime.fromtimestamp(low / 1e6, zone).replace(hour=0, minute=0, second=0, microsecond=0)
     times = _clock_times(midnight, step, low / 1e6) if step else _month_starts(midnight, least)
     ticks, last_date = [], ""
+    every = 3 if step and step >= _DAY and least * most / step > 2 * _NARROW_TICKS else 2  # dates are wide
     for number, time in takewhile(lambda numbered: numbered[1].timestamp() <= high / 1e6, times):
-        value, date, minor = time.timestamp() * 1e6, f"{time:%Y-%m-%d}", number % 2 == 1
+        value, date, minor = time.timestamp() * 1e6, f"{time:%Y-%m-%d}", number % every != 0
         if value < low:
             continue
         if step is None or step >= _DAY:

@@ -57,14 +57,14 @@ QUESTIONS = {
     "role": Question(
         "What columns hold",
         "Does a column hold something else?",
-        hint="A column and its role, such as Recipe=material or Comment=ignore. Part several with semicolons.",
+        hint="A column and its role, such as Recipe=material or Comment=ignore. Separate several with semicolons.",
     ),
     "header_row": Question("Row with the columns' names", "Which row has the columns' names?", hint="Counted from 1."),
     "only": Question(
         "Only some rows", "Which rows are this dryer's?", hint="A column and its value, such as Point=Outlet."
     ),
     "good_quality": Question(
-        "Codes that mean good", "Which codes mean that a reading is good?", hint="Part several with semicolons."
+        "Codes that mean good", "Which codes mean that a reading is good?", hint="Separate several with semicolons."
     ),
     "encoding": Question(
         "Character set",
