@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 from dryframe.adapters.console.plain_words import plain
-from dryframe.adapters.console.rendering import NOTHING, number, stated
+from dryframe.adapters.console.rendering import NOTHING, amount, number, stated
 from dryframe.adapters.console.rule_words import advisory_title
 from dryframe.adapters.reports.wording import (
     ABSENCE_NAMES,
@@ -159,9 +159,11 @@ def _lab(account: RunReport) -> ReportTable:
 
 
 def _error_sentence(output: OutputSummary, scores: Scores) -> str:
+    rmse = round(scores.rmse, 9)
     sentence = (
         f"{output.name}: over {counted(scores.count, 'lab result')}, the estimate's error has a mean of "
-        f"{round(scores.bias, 9):+.3g} and an RMS of {round(scores.rmse, 9):.3g} {output.symbol}"
+        f"{amount(round(scores.bias, 9), error=rmse, sign='+')} and an RMS of "
+        f"{amount(rmse, error=rmse)} {output.symbol}"
     ).strip()
     if scores.coverage is None:
         return f"{sentence}."

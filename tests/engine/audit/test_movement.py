@@ -154,7 +154,7 @@ def test_times_with_no_value_and_other_mistakes(tmp_path, monkeypatch):
             (estimates[15].id, timedelta(hours=1), "has no value"),
             (estimates[5].id, estimates[6].time, "give a time before that"),
             (10**9, timedelta(hours=1), "no estimate"),
-            (last, timedelta(hours=1), "limit of 50"),
+            (last, timedelta(hours=1), "over 50 rows of readings"),
         ]:
             with pytest.raises(Refused, match=message):
                 site.movement(estimate, since)
