@@ -55,6 +55,8 @@ def test_the_three_commands_give_one_error(tmp_path, correction, delay):
     assert (evaluated["estimate"]["count"], evaluated["estimate"]["rmse"]) == by_hand
     scores = dryframe(tmp_path, "report", "--run", run, "--json").json()["accounts"][0]["outputs"][0]["scores"]
     assert (scores["count"], scores["rmse"]) == by_hand
+    in_words = " ".join(dryframe(tmp_path, "report", "--run", run).out.split())
+    assert f"a mean of {np.mean(errors):+z.2f} and an RMS of {np.sqrt(np.mean(np.square(errors))):.2f} %" in in_words
     rehearsed = dryframe(tmp_path, "evaluate", "north", "--run", run, "--json").json()["changes"][0]["was"]
     assert (rehearsed["count"], rehearsed["rmse"]) == by_hand
 
