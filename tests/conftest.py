@@ -1,5 +1,6 @@
 """Fixtures for every test: the plant data, and empty databases."""
 
+import logging
 import os
 import uuid
 
@@ -10,6 +11,13 @@ from tests.support.requirements import need, need_cases
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _log_left_on():
+    """`demo` and `simulate --plc` silence their process's log, which later tests read."""
+    yield
+    logging.disable(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")
