@@ -5,6 +5,7 @@ from datetime import date, datetime, timedelta
 from starlette.datastructures import FormData
 from starlette.requests import Request
 
+from dryframe.adapters.typed_numbers import parse_number
 from dryframe.engine.times import parse_time
 from dryframe.kb.schema.forms import Text, checked
 from dryframe.ontology.refusal import Refused
@@ -28,6 +29,12 @@ def text_field(form: FormData, key: str) -> str:
 def text_fields(form: FormData, key: str) -> list[str]:
     """Return the texts of all fields with this name that are filled in."""
     return [text.strip() for text in checked(form.getlist(key), list[Text], f"The {key}") if text.strip()]
+
+
+def number_field(form: FormData, key: str, what: str) -> float | None:
+    """Return a field's number, with either decimal mark, or None if it is empty."""
+    text = text_field(form, key)
+    return parse_number(text, what) if text else None
 
 
 def time_field(form: FormData, key: str) -> datetime | None:

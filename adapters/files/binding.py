@@ -122,8 +122,10 @@ def _refuse_other_basis(layout: Layout, basis: str, place: str) -> None:
 def nothing_bound(layouts: list[Layout]) -> Refused:
     """Return the refusal for files in which no channel matches a variable."""
     expected, file = layouts[0].expected, layouts[0].sheet.path.name
-    headers = listed(channel.texts[0] for layout in layouts for table in layout.tables for channel in table.channels)
+    headers = [channel.texts[0] for layout in layouts for table in layout.tables for channel in table.channels]
     wanted = listed(variable.tag or variable.name for variable in expected.variables)
     fault = f"{file} has no {'lab result' if expected.lab else 'signal'} of {expected.dryer}, such as {wanted}"
     remedy = "give each its header as `tag` in site.yaml, and if the headers look garbled, give --encoding"
-    return Refused(f"{fault}; it has {headers or 'only times'}: {remedy}.")
+    if any(map(layouts[0].names.is_elsewhere, headers)):
+        remedy = "the history and the lab file may have been swapped. If not, " + remedy
+    return Refused(f"{fault}; it has {listed(headers) or 'only times'}: {remedy}.")

@@ -16,6 +16,7 @@ BASELINES = {
     FIRST_RESULT: "each batch's first lab result",
 }
 _SMALL_LEAD = 0.15  # of the lab alone's error
+_NEEDS_LAB = 1.5  # times the error with lab results, from which the error without them is stated too
 _TIME_UNITS = (("days", 86_400e6), ("h", 3600e6), ("min", 60e6), ("s", 1e6))  # µs
 
 
@@ -54,9 +55,15 @@ def size(error: float, diagnosis: Diagnosis) -> str:
 
 def cautions(diagnosis: Diagnosis) -> list[str]:
     """List what to bear in mind about an estimate that is fit to use."""
-    if diagnosis.fault or not 0 < (lead := _lead(diagnosis)) < _SMALL_LEAD:
+    if diagnosis.fault:
         return diagnosis.cautions
-    return [f"The gain is small: it takes {100 * lead:.2g} % off the error of the lab alone.", *diagnosis.cautions]
+    notes = []
+    if 0 < (lead := _lead(diagnosis)) < _SMALL_LEAD:
+        notes.append(f"The gain is small: it takes {100 * lead:.2g} % off the error of the lab alone.")
+    if diagnosis.error and (alone := diagnosis.uncorrected or 0.0) > _NEEDS_LAB * diagnosis.error:
+        every = f" every {rough_duration(diagnosis.lab_every[1])}" if diagnosis.lab_every else ""
+        notes.append(f"That takes a lab result{every}. Without any, it is typically off by {size(alone, diagnosis)}.")
+    return [*notes, *diagnosis.cautions]
 
 
 def _lead(diagnosis: Diagnosis) -> float:

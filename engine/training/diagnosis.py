@@ -55,6 +55,7 @@ class Diagnosis(msgspec.Struct, frozen=True, kw_only=True):
     fault: str | None = None  # why it is not adequate
     cautions: list[str] = []  # sentences on what weakens the evidence
     error: float | None = None  # None if there was too little to fit
+    uncorrected: float | None = None  # the error of a static model that has no lab result to correct it
     baselines: dict[str, float] = {}  # the errors without a model, by the names in `adequacy`
     lab_every: tuple[int, int] | None = None  # the least and most µs between the results that corrected the estimates
     held_out: HeldOut = HeldOut()

@@ -12,12 +12,12 @@ from dryframe.adapters.console.routing import Context, RequestContext, page
 from dryframe.adapters.http.access import ENGINEER
 from dryframe.adapters.reports import chart
 from dryframe.adapters.reports.axes import Axis
+from dryframe.adapters.typed_numbers import parse_number
 from dryframe.engine import Site
 from dryframe.engine.analysis.forecast.arrival import Trajectory
 from dryframe.engine.analysis.what_if import TIME, WhatIf
 from dryframe.engine.live.signal_status import signal_statuses
 from dryframe.kb.plan.stored import VariablePlan
-from dryframe.ontology.refusal import Refused
 
 
 @page("GET /frames/{reference}/what-if", ENGINEER)
@@ -54,10 +54,8 @@ async def answer(context: Context, reference: str, along: str = "") -> Response:
 
 def _slider_values(context: RequestContext, prefix: str) -> dict[str, float]:
     fields = context.request.query_params.items()
-    try:
-        return {key.removeprefix(prefix): float(text) for key, text in fields if key.startswith(prefix)}
-    except ValueError:
-        raise Refused("Each input must be a number.") from None
+    typed = {key.removeprefix(prefix): text.strip() for key, text in fields if key.startswith(prefix)}
+    return {name: parse_number(text, name) for name, text in typed.items()}
 
 
 def _current_values(context: RequestContext, dryer: str) -> dict[str, float]:

@@ -7,14 +7,14 @@ from msgspec.structs import replace
 from starlette.datastructures import FormData
 from starlette.responses import Response
 
-from dryframe.adapters.console.forms import text_field
+from dryframe.adapters.console.forms import number_field, text_field
 from dryframe.adapters.console.rendering import url
 from dryframe.adapters.console.routing import Context, page
 from dryframe.adapters.console.setup import tasks
 from dryframe.adapters.console.setup.columns import start_reading
 from dryframe.adapters.console.setup.progress import Answers
 from dryframe.adapters.console.setup.start import open_setup
-from dryframe.adapters.console.setup.steps import name_from, number_field
+from dryframe.adapters.console.setup.steps import name_from
 from dryframe.adapters.files.drafting.corrections import RunningCondition
 from dryframe.adapters.files.drafting.review import Review
 from dryframe.adapters.files.drafting.site_text import SiteDraft

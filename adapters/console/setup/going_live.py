@@ -10,11 +10,11 @@ from urllib.parse import quote
 from starlette.responses import Response
 
 from dryframe.adapters.console.engineer.tasks import training_result
-from dryframe.adapters.console.forms import text_field
+from dryframe.adapters.console.forms import number_field, text_field
 from dryframe.adapters.console.rendering import url
 from dryframe.adapters.console.routing import Context, RequestContext, page
 from dryframe.adapters.console.setup import tasks
-from dryframe.adapters.console.setup.steps import number_field, seen_materials, seen_ranges, setups
+from dryframe.adapters.console.setup.steps import seen_materials, seen_ranges, setups
 from dryframe.adapters.http.access import ENGINEER
 from dryframe.engine import Site
 from dryframe.engine.inference.rules.stage import STALE_PERIODS

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from starlette.datastructures import FormData
 from starlette.responses import Response
 
-from dryframe.adapters.console.forms import text_field
+from dryframe.adapters.console.forms import number_field, text_field
 from dryframe.adapters.console.rendering import url
 from dryframe.adapters.console.routing import Context, RequestContext, page
-from dryframe.adapters.console.setup.steps import number_field, seen_materials, seen_ranges, spaced, under_way
+from dryframe.adapters.console.setup.steps import seen_materials, seen_ranges, spaced, under_way
 from dryframe.adapters.files.drafting.product_limits import limits_stamp, set_limits
 from dryframe.adapters.http.access import ENGINEER
 from dryframe.kb.plan.stored import LimitPlan, Plan, VariablePlan

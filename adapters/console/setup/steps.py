@@ -3,9 +3,6 @@
 import re
 from typing import NamedTuple
 
-from starlette.datastructures import FormData
-
-from dryframe.adapters.console.forms import text_field
 from dryframe.adapters.console.rendering import templates, url
 from dryframe.adapters.console.routing import RequestContext
 from dryframe.adapters.console.setup.progress import Setup, Setups
@@ -92,17 +89,6 @@ def name_from(text: str, what: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise Refused(f"{what} may have up to 100 letters, digits, spaces, dashes and dots, and needs at least one.")
     return name
-
-
-def number_field(form: FormData, key: str, what: str) -> float | None:
-    """Return a field's number, with either decimal mark, or None if it is empty."""
-    if not (text := text_field(form, key)):
-        return None
-    if not re.fullmatch(r"[-+−]?(?:\d{1,15}(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d\d?)?", text):
-        raise Refused(f"{what} must be a number, such as 12.5, and not “{text[:40]}”.")
-    if re.fullmatch(r"[-+−]?[1-9]\d{0,2},\d{3}", text):
-        raise Refused(f"{what} could be read in two ways: write {text.replace(',', '')} or {text.replace(',', '.')}.")
-    return float(text.replace(",", ".").replace("−", "-"))
 
 
 templates.globals |= {"setup_under_way": under_way, "setup_steps": steps_of}

@@ -128,10 +128,21 @@ export function abandon(dialog) {
 
 document.addEventListener("close", ({ target }) => target.open || abandon(target), true);
 
+// A field of type "number" would drop a decimal comma, and so read 8,5 as 85. A text field is checked like one instead.
+function checkedNumber(field) {
+  const { min, max, step } = field.dataset;
+  const value = field.value.trim().replace(",", ".").replace(/\.$/, "");
+  const number = Object.assign(document.createElement("input"), { type: "number", required: true, min, max, step, value });
+  field.setCustomValidity(number.validationMessage);
+  return number.value;
+}
+
 document.addEventListener("input", ({ target }) => {
+  const value = target.dataset.step ? checkedNumber(target) : target.value;
   // A slider and the field that it mirrors follow each other.
   const mirrors = target.dataset.mirrors ?? (target.id && `[data-mirrors="#${CSS.escape(target.id)}"]`);
   const twin = mirrors && document.querySelector(mirrors);
-  if (twin && target.value !== "") twin.value = target.value;
+  if (twin && value !== "") twin.value = value;
+  if (twin && twin.dataset.step) checkedNumber(twin);
   if (target.form?.matches("[data-auto~=input]") && target.form.checkValidity()) target.form.requestSubmit();
 });

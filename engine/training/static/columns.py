@@ -30,6 +30,7 @@ _DEAD_TIMES = (1, 2, 3, 5, 7, 10, 13, 17, 22, 29)  # in time units
 _UNSMOOTHED_SAMPLES = 20
 _AGE_MARGIN = 0.15  # of a usual batch, around the ages of the results
 _AGE_TIME_CONSTANTS = (0.1, 0.3, 1.0)  # in usual batches
+_LEAST_AGE = 1e-9  # minutes, so that a mean over the batch so far has a value at its first sample too
 _START_SHARE = 0.1  # of a usual batch: the time constant with which its start fades from the starting conditions
 _MIN_SPREAD = 0.01  # standard deviations: the square root would magnify rounding errors near zero
 _MAX_CLASSES = 64  # of materials, the most sampled first
@@ -212,7 +213,7 @@ class ColumnCatalogue:
         if (signal, tap) not in self._indices:
             needs = tuple(self._index(signal, Tap(summary=part)) for part in _MADE_FROM.get(tap.summary, ()))
             parts = [quoted(self.columns[index].term.name) for index in needs]
-            term = _computed(name, self.dataset.signals[signal], tap, parts, self.length, self.plan.period)
+            term = _computed(name, self.dataset.signals[signal], tap, parts, self.length)
             self._indices[signal, tap] = len(self.columns)
             self.columns.append(ModelColumn(term, signal, needs))
         return self._indices[signal, tap]
@@ -235,14 +236,12 @@ def _input(signal: SignalPlan, stats: ReadingStats) -> Input:
     )
 
 
-def _computed(
-    signal: str, stats: ReadingStats, tap: Tap, parts: list[str], batch_length: float, period: int
-) -> ComputedInput:
+def _computed(signal: str, stats: ReadingStats, tap: Tap, parts: list[str], batch_length: float) -> ComputedInput:
     """Declare a signal seen through a tap. `parts` name the integrals that a summary is made from. Times are in µs."""
     mean, std, minutes = rounded(stats.mean, 12), rounded(stats.std), batch_length / MINUTE
     lag, delay = (duration(length) if length else None for length in (tap.lag, tap.delay))
     centred = f"{quoted(signal)} {'-' if mean >= 0 else '+'} {abs(mean)!r}"
-    age, fading = f"max({BATCH_AGE}, {period / MINUTE!r})", rounded(_START_SHARE * minutes, 4)
+    age, fading = f"max({BATCH_AGE}, {_LEAST_AGE!r})", rounded(_START_SHARE * minutes, 4)
     match tap.summary:
         case None:
             formula, mean = (centred, 0.0) if tap.material else (quoted(signal), mean)

@@ -97,6 +97,7 @@ def diagnose(attempt: Attempt, dataset: Dataset, dryer: str, estimates: Floats) 
         diagnosis,
         frame=attempt.name,
         error=scores.corrected,
+        uncorrected=scores.uncorrected,
         baselines={LAST_RESULT: scores.last_lab, constant_name(len(history.materials(lab.row))): scores.constant},
         held_out=held_out_in(history, lab.row, lab.time, lab.value, estimates),
     )

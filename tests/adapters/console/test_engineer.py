@@ -203,6 +203,13 @@ def test_shadows_rules_and_sliders(site, tab):
         expect(page.get_by_text("Type a number from")).to_be_visible()
         expect(answer).to_be_hidden()
         tab.check_page("what-if-refused")
+        page.get_by_label("a", exact=True).clear()
+        page.get_by_label("a", exact=True).press_sequentially("8,5", delay=150)
+        expect(answer).to_contain_text("10.85 %")
+        expect(page.get_by_label("a", exact=True)).to_have_value("8,5")
+        page.get_by_label("a", exact=True).fill("8,500")
+        expect(page.get_by_text("write “8500” or “8.500”")).to_be_visible()
+        tab.expected.append("422")
         page.get_by_label("a", exact=True).fill("41.7")  # between the slider's steps
         expect(answer).to_contain_text("14.17 %")
         page.get_by_role("slider").fill("50")

@@ -39,7 +39,7 @@ def test_an_engineer_works_it_out_and_a_manager_reads_it(tmp_path, serve, tab):
     for label, text in (typed | {"Price of heat": "0,05", "Currency": MARKUP[:12]}).items():
         page.get_by_label(label).fill(text)
     work_out.click()
-    expect(page.get_by_role("alert")).to_contain_text("Write 8000 or 8.")
+    expect(page.get_by_role("alert")).to_contain_text("Write “8000” or “8”.")
     page.get_by_label("Running time").fill("8000")
     work_out.click()
     expect(lead).to_contain_text(re.compile(rf"points wetter .* about [\d,]+\s{re.escape(MARKUP[:10])}"))

@@ -99,6 +99,7 @@ def test_a_headers_moisture_basis_is_converted(reader):
         (log("feed;feed", "1;2"), "column 2 and .* column 3 could each be feed"),
         (log("A/TT-101;B/TT-101", "1;2"), "could each be hot_air"),
         (log("hot_air setpoint;hot_air (SP);TT-101.SP;TT-1011;hot_air_valve", "1;2;3;4;5"), "has no signal of north"),
+        (log("moisture", "14.2"), "has no signal of north.*may have been swapped"),
         (log("hot_air,feed", "76,5,1200", separator=","), "row 2 has 4 cells.*semicolons"),
         (log("feed,remark", "76.5,", "76,5,", "76.5,", separator=","), "row 3 has 4 cells"),
         (log("feed;remark", '1;"open', "2;", "3;"), "row 2: a quotation mark"),

@@ -2,8 +2,10 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy.signal import lfilter
 
+from dryframe.adapters.reports import training_words
 from dryframe.engine.training.kept_reports import latest_report, release_report
 from dryframe.kb.entries import Block, LabResult
 from tests.engine.training.drum import Drum, drum_site, recorded, rmse, served
@@ -58,6 +60,18 @@ def test_the_estimates_that_are_drawn_are_those_that_were_scored(trained):
     assert held.lab == pytest.approx([results[time] for time in held.time], rel=1e-5)
     assert rmse(np.subtract(held.estimate, held.lab)) == pytest.approx(diagnosis.error, rel=0.01)
     assert diagnosis.lab_every == (15 * MINUTE, 15 * MINUTE)
+
+
+def test_a_verdict_that_rests_on_the_lab_states_the_error_without_it(tmp_path, trained):
+    history, lab = process(0)
+    drift = np.linspace(-3, 3, len(lab))  # which no sensor shows, with an RMS of 1.73
+    lab = [replace(result, value=result.value + off) for result, off in zip(lab, drift.tolist(), strict=True)]
+    (diagnosis,) = make_site(tmp_path).train("north", history, lab, fallbacks=False, lab_every="15min").diagnoses
+    assert 1.7 < diagnosis.uncorrected < 2.5  # more than the drift, since each fold is at one of its ends
+    (caution,) = (" ".join(words.split()) for words in training_words.cautions(diagnosis) if "Without" in words)
+    expected = f"That takes a lab result every 15 min. Without any, it is typically off by {diagnosis.uncorrected:.1f}"
+    assert caution.startswith(expected[:-1])
+    assert not training_words.cautions(trained[1].diagnoses[0])
 
 
 def test_a_report_is_kept_for_its_release_and_for_no_other_of_that_name(trained):

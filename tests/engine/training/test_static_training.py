@@ -1,11 +1,15 @@
 """`train` on made-up plants whose truth is known."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
 from scipy.signal import lfilter
 
+from dryframe.engine.models.features.computed import FeatureComputer
 from dryframe.engine.runs.recording import record
+from dryframe.engine.training.static import columns
 from dryframe.kb.entries import InvalidPeriod, LabResult
 from dryframe.ontology.refusal import Refused
 from tests.engine.training.drum import rmse, served
@@ -203,6 +207,18 @@ def test_batches_of_several_materials_are_followed_from_their_first_result(tmp_p
     replay = served(site, history, sampled(history, truth, 240), "north")
     assert site.show("north-moisture").applies_to.material == "Grain"
     assert rmse((replay.value - truth)[age > DEAD + 2]) < 0.5  # the batches start 2.3 apart, and then lose 8
+
+
+def test_a_batchs_mean_and_spread_are_right_within_its_first_period():
+    stats, parts = SimpleNamespace(mean=60.0, std=5.0), ["a.sum", "a.squares"]
+    summaries = ("sum", []), ("squares", []), ("mean", parts), ("spread", parts)
+    terms = [
+        columns._computed("a", stats, columns.Tap(summary=name), made_from, 4 * 3600e6) for name, made_from in summaries
+    ]
+    time = np.array([0, 2, 5, 30, 60]) * 10**6
+    computed = FeatureComputer(["a"], terms, 10**9).advance(None, time, np.full((1, 5), 70.0), 0, True, True)[1]
+    assert computed[2, 1:] == pytest.approx(70 - 60)
+    assert computed[3] == pytest.approx(computed[3, 0])  # the floor, since `a` is constant
 
 
 def test_ages_at_which_no_result_was_taken_are_out_of_range(tmp_path):
