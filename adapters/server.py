@@ -27,7 +27,7 @@ from dryframe.adapters.sources.following import SOURCES
 from dryframe.engine import Site
 from dryframe.engine.live.clock import Clock
 from dryframe.engine.live.service import Live
-from dryframe.kb.journal.faults import Unavailable
+from dryframe.kb.journal.faults import Damaged, Unavailable
 from dryframe.kb.schema.settings import site_stamp
 
 _CONNECTORS = (SOURCES, MQTT, NOTIFICATIONS)
@@ -166,5 +166,6 @@ async def _start_live_service(site: Site, clock: Clock | None, stack: AsyncExitS
         except Unavailable as error:
             if str(error) != last_message:
                 last_message = str(error)
-                log.error("%s Waiting for it.", last_message)
+                cure = " Stop the server, and run `dryframe restore` with a backup." * isinstance(error, Damaged)
+                log.error("%s%s Waiting for it.", last_message, cure)
             await asyncio.sleep(_RETRY_INTERVAL)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from dryframe.adapters.files.whole_file import refuse_own_file
 from dryframe.adapters.http.listener import HttpListener, ListenAddress
 from dryframe.kb.private_files import create_private
 from dryframe.kb.schema.settings import SITE_FILE, read_site
@@ -29,6 +30,7 @@ class ServiceDefinition(NamedTuple):
 
     def write(self, replace: bool) -> None:
         """Write the file. Raises `Refused` if another is there, unless `replace`."""
+        refuse_own_file(self.path)
         if not replace and self.path.exists() and self.path.read_bytes() != self.text.encode():
             raise Refused(f"{self.path} holds another definition: give --replace, or another --name.")
         if self.private:

@@ -23,10 +23,7 @@ def whole_file(path: Path, keep: Iterable[Path] = ()) -> Iterator[IO[bytes]]:
         with path.open("wb") as stream:
             yield stream
         return
-    if path.exists() and (
-        path.name == "site.yaml" or any(map(path.samefile, filter(Path.exists, keep))) or _is_database(path)
-    ):
-        raise Refused(f"{path} is one of the inputs or the site's own files: write to another file.")
+    refuse_own_file(path, keep)
     path = path.resolve()
     if not path.parent.is_dir():
         raise Refused(f"The folder {path.parent} does not exist: make it, or write somewhere else.")
@@ -45,6 +42,14 @@ def whole_file(path: Path, keep: Iterable[Path] = ()) -> Iterator[IO[bytes]]:
             replace_file(part, path)
         finally:
             part.unlink(missing_ok=True)
+
+
+def refuse_own_file(path: Path, keep: Iterable[Path] = ()) -> None:
+    """Refuse to write over a file in `keep`, or one of a site's own."""
+    if path.exists() and (
+        path.name == "site.yaml" or any(map(path.samefile, filter(Path.exists, keep))) or _is_database(path)
+    ):
+        raise Refused(f"{path} is one of the inputs or the site's own files: write to another file.")
 
 
 def _is_database(path: Path) -> bool:

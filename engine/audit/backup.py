@@ -38,11 +38,12 @@ class JournalCopy(msgspec.Struct, frozen=True):
     """The outcome of a backup, restore, move or new start: the head of the copy."""
 
     head: str
-    set_aside: str | None = None  # the SQLite file that is no longer in use
+    set_aside: str | None = None  # the SQLite file that is no longer in use, or the write-ahead log of a missing one
     faults: list[str] = []  # the records that are damaged, and the archives that are missing; the rest is sound
     revoked: list[str] = []  # what was taken out of force again, since the replaced journal had done so
     archives: str | None = None  # the folder beside a backup that holds its archives
     another_journal: bool = False  # the restored backup is not of the journal that the site had
+    restorable: bool = True  # false for a backup that is so damaged that `restore` would refuse it
 
 
 def backup(store: Store, path: Path, progress: Progress) -> JournalCopy:
@@ -59,12 +60,14 @@ def backup(store: Store, path: Path, progress: Progress) -> JournalCopy:
         with _opened(part, own) as copied:
             head, files = _head(copied), _files(copied)
             try:
-                faults = check_database(copied, progress, suspect).faults
+                findings = check_database(copied, progress, suspect)
+                faults, restorable = findings.faults, not findings.of_knowledge
             except Damaged as fault:
-                faults = [str(fault).replace(copied.database.name, store.database.name)]
+                faults, restorable = [str(fault).replace(copied.database.name, store.database.name)], False
         faults += _copy_archives(files, own, beside, beside.parent)
         copying.put_in_place(part, path)
-    return JournalCopy(head, faults=list(dict.fromkeys(faults)), archives=os.fspath(beside) if files else None)
+    folder = os.fspath(beside) if files else None
+    return JournalCopy(head, faults=list(dict.fromkeys(faults)), archives=folder, restorable=restorable)
 
 
 def restore(store: Store, path: Path, by: str, reason: str, progress: Progress) -> JournalCopy:
@@ -77,10 +80,7 @@ def restore(store: Store, path: Path, by: str, reason: str, progress: Progress) 
         store.close()
         copying.check_unused(target)
     with copying.scratch(target.parent if target else store.folder) as part:
-        create_private(part)
-        shutil.copyfile(path, part)
-        if (log := Path(f"{path}-wal")).exists():
-            shutil.copyfile(log, f"{part}-wal")
+        _copy_with_log(path, _log_of(store, path, target, progress), part)
         with _opened(part, own) as copied:
             if target is None and (done := _restored_already(store, _head(copied))):
                 store.adopt()
@@ -136,15 +136,37 @@ def start_anew(store: Store, by: str, reason: str) -> JournalCopy:
     else:
         raise Refused("The database holds all that this site remembers, so there is no need to start anew.")
     target, mark = location(store.address(), store.folder), store.memory.mark()
-    if target and not has_contents(target):
-        _set_aside(target)
+    aside = _set_aside(target) if target and not has_contents(target) else None
     with store.unchecked() as site:
         commit_change(site.database, by, lambda journal: resumption(read_tip(journal.connection), mark, reason))
         revoked = revocations.reapply(site, store.memory, by)
         head = _head(site)
     store.adopt()
     background_check.forget(store)
-    return JournalCopy(head, revoked=revoked)
+    return JournalCopy(head, aside, revoked=revoked)
+
+
+def _log_of(store: Store, path: Path, target: Path | None, progress: Progress) -> Path:
+    """Find the write-ahead log of a file to restore. If it is the site's own database, moved away, that stayed behind.
+
+    Nothing in a log names its database, so the two are tried together.
+    """
+    beside, left = Path(f"{path}-wal"), Path(f"{target}-wal")
+    if target and not has_contents(target) and has_contents(left) and not has_contents(beside):
+        with copying.scratch(target.parent) as part, suppress(JournalError, Refused):
+            _copy_with_log(path, left, part)
+            with _opened(part, store.archives()) as copied:
+                if copied.database.is_well_formed() and not check_database(copied, progress).faults:
+                    _check_remembered(store, copied, path)
+                    return left
+    return beside
+
+
+def _copy_with_log(path: Path, log: Path, part: Path) -> None:
+    create_private(part)
+    shutil.copyfile(path, part)
+    if log.exists():
+        shutil.copyfile(log, f"{part}-wal")
 
 
 def _usable(copied: Store, path: Path, progress: Progress) -> Findings:
@@ -273,13 +295,13 @@ def _copy_archives(files: Iterable[ArchiveFile], source: Path, target: Path, lik
 
 
 def _set_aside(path: Path) -> str | None:
-    """Rename a SQLite file, or the write-ahead log that one has left behind, and return the file's new name."""
+    """Rename a SQLite file, or the write-ahead log that one has left behind, and return its new name."""
     if existed := has_contents(path):
         copying.check_unused(path)
     else:
         path.unlink(missing_ok=True)
     aside = copying.set_aside(path, f"replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}")
-    return os.fspath(aside) if existed else None
+    return os.fspath(aside) if existed else f"{aside}-wal" if has_contents(Path(f"{aside}-wal")) else None
 
 
 def _archives_beside(backup_file: Path) -> Path:

@@ -91,6 +91,7 @@ class Findings:
             whole = whole and check.hashes is not None and self.attempt(None, head.take, check.ids, check.hashes)
         if whole and self.attempt(None, head.end):
             self.head = head.end()
+            self.attempt(None, integrity.check_last_estimate, self.journal)
 
 
 def check_parts(_: Store, journal: Snapshot, advance: Advance, parts: Sequence[RunPart]) -> HashCheck:
@@ -113,6 +114,10 @@ def check_database(store: Store, progress: Progress, suspect: Iterable[IdRange] 
             older = pool.submit(check_parts, parts)
             findings.check_pieces(pool, integrity.ranges(journal, sealed[-1].last_entry if sealed else 0), head)
             findings.take(older())
+        damaged = {damage.run for damage in findings.damage if damage.seq == 1}
+        for run in journal.runs():
+            if run.id not in damaged:
+                findings.attempt(run.id, integrity.check_run_row, journal, run)
     return findings
 
 

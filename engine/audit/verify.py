@@ -27,7 +27,7 @@ from dryframe.engine.runs import outlines as outlining
 from dryframe.engine.runs.run import Engine, merged
 from dryframe.engine.runs.store import Store
 from dryframe.engine.times import moment, period
-from dryframe.kb.entries import PlanChange, Start
+from dryframe.kb.entries import PlanChange
 from dryframe.kb.journal import archiving, chain, integrity, views
 from dryframe.kb.journal.faults import Altered, Damaged, JournalError, MissingArchive
 from dryframe.kb.journal.integrity import RunPart
@@ -225,11 +225,7 @@ def _recompute(store: Store, journal: Snapshot, advance: Advance, run: RunInfo, 
     counts = _RunCounts(other_semantics=recomputer.other_semantics)
     outlines = None if part else outlining.OutlineCheck(journal, run.id)
     try:
-        first = next(journal.entries(run.id, 0, 1), None)
-        if not first or first.entry() != Start(
-            dryer=run.dryer, live=run.live, source=run.source, software=run.software
-        ):
-            raise Altered("its row in the table of runs does not match its first entry")
+        integrity.check_run_row(journal, run)
         if part and part.after:
             with _running(part.after):
                 recomputer.resume(journal, run.id, part.after)

@@ -43,7 +43,7 @@ class Store:
 
     def address(self) -> str | Path:
         """Find the database: as given, else in `DRYFRAME_DATABASE`, else in `site.yaml`, else the default."""
-        address = self._address or os.environ.get("DRYFRAME_DATABASE")
+        address = self._given_address()
         if not address and (site_file := self._site_file(self.serving)):
             address = site_file.settings.database
         if not address and not (self.folder / "site.db").exists():
@@ -55,7 +55,7 @@ class Store:
         """The open database."""
         if not self._remembering:
             return Database(self.address(), self.folder, archives=self.archives())
-        database = Database(self.address(), self.folder, self.memory, self.archives())
+        database = Database(self.address(), self.folder, self.memory, self.archives(), own=not self._given_address())
         with suppress(Refused):
             if site_file := read_site(self.folder):
                 self.memory.keep_site_copy("opened", site_file.text)
@@ -169,6 +169,9 @@ class Store:
         if "database" in self.__dict__:
             self.database.close()
         self.memory.close()
+
+    def _given_address(self) -> str | Path | None:
+        return self._address or os.environ.get("DRYFRAME_DATABASE")
 
     def _site_file(self, forgiving: bool) -> SiteFile | None:
         try:

@@ -72,19 +72,19 @@ def unused_id(tip: Tip, mark: Mark | None) -> int:
 
 def resumption(tip: Tip, mark: Mark | None, reason: str) -> Resumed:
     """Make the entry with which a journal goes on after a loss."""
-    lost = max(mark.estimates - tip.estimates, 0) if mark else 0
+    lost = max(mark.estimates - tip.estimates, 0) if mark and mark.head != tip.head.hex() else 0
     return Resumed(head=shown_head(tip.head), ids_from=unused_id(tip, mark), reason=reason, lost=lost)
 
 
 class Continuity:
     """Holds one database against what the site remembers, and keeps that memory up to date.
 
-    Another database than the remembered one may be read, as an auditor reads a backup. It may be written only if it
-    continues the remembered journal.
+    Another database than the remembered one may be read, as an auditor reads a backup, unless the site's settings
+    name it as its `own`. It may be written only if it continues the remembered journal.
     """
 
-    def __init__(self, memory: SiteMemory, name: str, path: Path | None) -> None:
-        self.memory, self._name, self._path = memory, name, path
+    def __init__(self, memory: SiteMemory, name: str, path: Path | None, own: bool = False) -> None:
+        self.memory, self._name, self._path, self._own = memory, name, path, own
         site = memory.site.absolute()
         key = path.relative_to(site).as_posix() if path and path.is_relative_to(site) else name  # a folder may move
         self._key = key[-_LONGEST_NAME:]
@@ -109,13 +109,15 @@ class Continuity:
             self.timeline = tip.timeline
             if self.mark is None and tip.entries:
                 self.remember(connection, tip)
-            elif self.mark and (self.is_remembered() or not tip.entries):
+            elif self.mark and (self._own or self.is_remembered() or not tip.entries):
                 self.check(connection, tip)
 
     def check(self, connection: Connection, tip: Tip) -> None:
         """Refuse a journal that lacks what the site has seen, unless a failover explains that."""
         mark = self.mark
-        if mark is None or (self._checked and tip.entries >= mark.entries and not tip.failed_over):
+        if mark is None:
+            return
+        if self._checked and tip.entries >= mark.entries and tip.estimates >= mark.estimates and not tip.failed_over:
             return
         if tip.entries < mark.entries and not tip.failed_over:
             what = f"ends at entry {tip.entries}" if tip.entries else "is empty"
@@ -124,6 +126,11 @@ class Continuity:
             )
         if mark.hash and tip.head.hex() != mark.head and not self._continues(connection, mark):
             raise Replaced(f"The database {self._name} holds another journal than this site's. {_CURES}")
+        if tip.estimates < mark.estimates and not tip.failed_over:
+            raise Replaced(
+                f"The database {self._name} is damaged: its last estimate is given as {tip.estimates}, but was "
+                f"{mark.estimates}. Start anew, which keeps its records and skips ids (`dryframe start-anew`)."
+            )
         self._checked = not tip.failed_over
 
     def origin(self, connection: Connection) -> str:

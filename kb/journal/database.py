@@ -11,7 +11,7 @@ from sqlalchemy import Connection, create_engine, event, inspect
 from sqlalchemy.exc import DBAPIError
 
 from dryframe.kb.journal.address import database_url, display_name
-from dryframe.kb.journal.continuity import Continuity
+from dryframe.kb.journal.continuity import Continuity, read_tip
 from dryframe.kb.journal.dialects import DIALECTS
 from dryframe.kb.journal.faults import Conflict, Damaged, Replaced, Unavailable
 from dryframe.kb.journal.site_memory import SiteMemory
@@ -28,11 +28,17 @@ class Database:
     """An open SQLite or PostgreSQL database at the latest revision. The driver's errors become `JournalError`s."""
 
     def __init__(
-        self, address: str | Path, folder: Path, memory: SiteMemory | None = None, archives: Path | None = None
+        self,
+        address: str | Path,
+        folder: Path,
+        memory: SiteMemory | None = None,
+        archives: Path | None = None,
+        own: bool = False,
     ) -> None:
         """`address` is a URL or a SQLite file; a relative path starts from `folder`.
 
-        With a site's `memory`, raises `Replaced` if the database lacks what that site has seen committed.
+        With a site's `memory`, raises `Replaced` if the database lacks what that site has seen committed. `own` says
+        that the site's settings name it, so that it is not opened just to be read.
         """
         self.url, self.path = database_url(address, folder), location(address, folder)
         self.archives = (archives or folder / DEFAULT_ARCHIVES).absolute()  # the folder of its archives
@@ -49,7 +55,9 @@ class Database:
         except ImportError:
             raise Refused("PostgreSQL needs its driver: install dryframe with the extra [postgres].") from None
         self._file: int | None = None  # the number of the SQLite file that is open
-        self.continuity = Continuity(memory, self.name, self.path) if memory else None
+        self._size = 0  # of that file, when it was last written to
+        self._overwritten = False
+        self.continuity = Continuity(memory, self.name, self.path, own) if memory else None
         event.listen(self._engine, "do_connect", self._check_file)
         event.listen(self._engine, "connect", self._prepare)
         try:
@@ -67,8 +75,8 @@ class Database:
 
     def writing(self) -> AbstractContextManager[Connection]:
         """Begin a transaction that holds the site's one write lock, and is durable on leaving."""
-        if self._file and self._file != self._file_now():  # SQLite would go on writing where nobody can read
-            raise self._moved()
+        if self._file:
+            self._check_not_replaced()
         return self._transaction(self.dialect.begin_writing)
 
     @contextmanager
@@ -88,12 +96,38 @@ class Database:
         with self._faults(), self._engine.connect() as connection:
             yield connection.execution_options(isolation_level="AUTOCOMMIT")
 
+    def is_well_formed(self) -> bool:
+        """Have SQLite check that the pages of its file fit together. That reads them all."""
+        with suppress(Damaged), self.reading() as connection:
+            return bool(connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar() == "ok")
+        return False
+
     def close(self) -> None:
         """Close all connections. The next transaction opens a new one."""
         self._engine.dispose()
-        self._file = None
+        self._file, self._size, self._overwritten = None, 0, False
         if self.continuity:
             self.continuity.memory.close()
+
+    def _check_not_replaced(self) -> None:
+        """SQLite would go on writing to a file that was moved, or over which an older and smaller one was copied."""
+        status = self._status()
+        if status is None or status.st_ino != self._file:
+            raise self._moved()
+        if status.st_size < self._size:  # which a vacuum also brings about
+            self._engine.dispose()  # whose connections have pages of the earlier file in memory
+            if not (self.is_well_formed() and self._is_continued()):
+                self._overwritten = True
+                self._engine.dispose()  # so that nothing is read from it either
+                self._check_file()
+        self._size = status.st_size
+
+    def _is_continued(self) -> bool:
+        with suppress(Replaced), self.reading() as connection:
+            if self.continuity:
+                self.continuity.check(connection, read_tip(connection))
+            return True
+        return False
 
     def _moved(self) -> Unavailable:
         return Unavailable(f"The database {self.name} was moved or deleted while in use: put it back, and restart.")
@@ -105,6 +139,9 @@ class Database:
         """
         if self.path is None:
             return
+        if self._overwritten:
+            cure = "stop the server, and restore a backup (`dryframe restore`)"
+            raise Unavailable(f"The database {self.name} was overwritten while in use: {cure}.")
         if self._file and self._file != self._file_now():
             raise self._moved()
         if not has_contents(self.path):
@@ -119,8 +156,11 @@ class Database:
                 create_private(self.path)
 
     def _file_now(self) -> int | None:
+        return status.st_ino if (status := self._status()) else None
+
+    def _status(self) -> os.stat_result | None:
         try:
-            return self.path.stat().st_ino if self.path else None
+            return self.path.stat() if self.path else None
         except OSError:
             return None
 

@@ -10,12 +10,12 @@ import numpy as np
 from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
-from dryframe.kb.entries import Times
+from dryframe.kb.entries import Start, Times
 from dryframe.kb.journal import archived, chain, estimates
 from dryframe.kb.journal.advisory_summaries import WholeDetails
 from dryframe.kb.journal.dialects import DIALECTS
 from dryframe.kb.journal.faults import Altered, MissingArchive
-from dryframe.kb.journal.reading import LAST, Snapshot, StoredEntry
+from dryframe.kb.journal.reading import LAST, RunInfo, Snapshot, StoredEntry
 from dryframe.kb.journal.schema import (
     KNOWLEDGE,
     archive_pages,
@@ -175,6 +175,25 @@ class HeadCheck:
                 f"the chains do not end at the stored head: entries after {self._last} were removed, or a hash altered"
             )
         return chain.shown_head(self.head)
+
+
+def check_last_estimate(journal: Snapshot) -> None:
+    """Raise `Altered` if the counter of estimates stands below an id that has been given."""
+    scalar = journal.connection.scalar
+    given = (scalar(select(func.max(ids))) for ids in (estimate_rows.c.id, archive_pages.c.last_estimate))
+    last, counter = (
+        max((found for found in given if isinstance(found, int)), default=0),
+        scalar(select(tip.c.estimates)),
+    )
+    if not isinstance(counter, int) or counter < last:
+        raise Altered(f"the last estimate is given as {counter}, though there is an estimate {last}")
+
+
+def check_run_row(journal: Snapshot, run: RunInfo) -> None:
+    """Raise `Altered` unless a run's row in the table of runs, which no hash covers, agrees with its first entry."""
+    first = next(journal.entries(run.id, 0, 1), None)
+    if not first or first.entry() != Start(dryer=run.dryer, live=run.live, source=run.source, software=run.software):
+        raise Altered("its row in the table of runs does not match its first entry")
 
 
 def check_strays(journal: Snapshot) -> None:

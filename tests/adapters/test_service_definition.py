@@ -59,6 +59,16 @@ def test_a_second_install_changes_nothing_unasked(site, tmp_path):
     assert "--port 8001" in file.read_text()
 
 
+@pytest.mark.parametrize("name", ["site.db", "site.yaml"])
+def test_a_definition_never_replaces_the_sites_own_files(site, name):
+    (site / name).touch()
+    before = (site / name).read_bytes()
+    assert (
+        "site's own files" in dryframe(site, "service", "install", "--output", site / name, "--replace", status=2).err
+    )
+    assert (site / name).read_bytes() == before
+
+
 def test_a_service_that_could_not_start_is_refused(site, tmp_path):
     install = "service", "install", "--print"
     assert "holds no site.yaml" in dryframe(tmp_path, *install, status=2).err

@@ -39,7 +39,10 @@ def backup(site: Site, file: Path, as_json: bool) -> None:
         copy = site.backup(file, progress=advance)
     print_result(copy, as_json, lambda _: _copy_lines(f"The journal is backed up in {file}.", copy))
     if copy.faults:
-        _warn(copy.faults, "The backup holds the rest. Keep the earlier backups, which may hold these.")
+        outcome = (
+            "The backup holds the rest." if copy.restorable else "With this damage, the backup cannot be restored."
+        )
+        _warn(copy.faults, f"{outcome} Keep the earlier backups, which may hold these.")
         sys.exit(FAILED)
 
 
@@ -114,7 +117,12 @@ def head(site: Site, as_json: bool) -> None:
 
 def _copy_lines(headline: str, copy: JournalCopy) -> Iterator[str]:
     yield headline
-    if copy.set_aside:
+    if copy.set_aside and copy.set_aside.endswith("-wal"):
+        yield (
+            f"The latest records of the missing database are kept as {copy.set_aside}. If another file turns out to be "
+            f"that database, name it {copy.set_aside.removesuffix('-wal')} and restore it."
+        )
+    elif copy.set_aside:
         yield f"The earlier database is kept as {copy.set_aside}."
     if copy.archives:
         yield f"Its archives are in {copy.archives}: keep that folder beside it."

@@ -1,8 +1,11 @@
 """An administrator's ordinary mistakes, and a failover, lose nothing quietly and give no id twice."""
 
 import os
+import re
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -51,6 +54,84 @@ def test_a_journal_moved_while_serving_loses_nothing_through_a_restart(tmp_path)
         assert site.verify().ok
 
 
+@pytest.mark.skipif(os.name == "nt", reason="Windows does not let an open file be moved")
+@pytest.mark.parametrize("first", [["restore", "away.db"], ["restore", "older.db"], ["start-anew"]], ids=" ".join)
+def test_restoring_a_moved_journal_takes_up_the_log_that_it_left(tmp_path, monkeypatch, first):
+    monkeypatch.chdir(tmp_path)
+    with make_site(tmp_path, LINE) as site:
+        site.backup("older.db")
+        for _ in range(30):
+            replayed(site, block(*[range(500)] * 3))
+        tokens = tokens_of(site)
+    with serve_command(tmp_path, tokens) as client:
+        ids = [answered(client) for _ in range(40)]
+        away = (tmp_path / "site.db").rename(tmp_path / "away.db")
+        client.process.kill()
+        client.process.wait()
+    said = dryframe(tmp_path, *first).out
+    if "away.db" not in first:
+        dryframe(tmp_path, "restore", away.rename(re.search(r"name it (.+) and restore it", said)[1]))
+    with Site(tmp_path) as site:
+        assert [estimate.id for estimate in site.estimates() if estimate.live] == ids
+        assert site.verify().ok
+
+
+def test_nothing_is_answered_into_a_journal_that_was_overwritten_while_serving(tmp_path):
+    with make_site(tmp_path, LINE) as site:
+        site.backup(tmp_path / "older.db")
+        replayed(site, block(*[range(20_000)] * 3))
+        tokens = tokens_of(site)
+    with serve_command(tmp_path, tokens) as client:
+        answered(client)
+        with closing(sqlite3.connect(tmp_path / "site.db", isolation_level=None)) as administrator:
+            administrator.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")  # which does no harm
+        last = answered(client)
+        shutil.copyfile(tmp_path / "older.db", tmp_path / "site.db")
+        answers = [client.post(SAMPLE) for _ in range(3)]
+        assert [answer.status_code for answer in answers] == [503] * 3
+        assert "overwritten while in use" in answers[-1].text
+        client.process.kill()
+        client.process.wait()
+    dryframe(tmp_path, "restore", tmp_path / "older.db")
+    with Site(tmp_path) as site:
+        assert replayed(site, SAMPLES)[0].id > last
+
+
+def changed(path, statement):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute(statement)
+
+
+def test_a_counter_of_estimates_that_has_gone_back_gives_no_id_again(tmp_path):
+    with make_site(tmp_path, LINE) as site:
+        given = [estimate.id for estimate in replayed(site, SAMPLES)]
+    changed(tmp_path / "site.db", "UPDATE tip SET estimates = 0")
+    assert "its last estimate is given as 0, but was 2" in dryframe(tmp_path, "verify", status=2).err
+    auditor = shutil.copytree(tmp_path, tmp_path / "auditor", ignore=shutil.ignore_patterns(".dryframe", "auditor"))
+    with Site(auditor) as site:
+        assert not site.verify().ok
+        assert "though there is an estimate 2" in site.backup(auditor / "copy.db").faults[0]
+    dryframe(tmp_path, "start-anew")
+    with Site(tmp_path) as site:
+        assert [estimate.id for estimate in site.estimates()] == given
+        assert replayed(site, SAMPLES)[0].id > given[-1]
+        assert site.verify().ok
+
+
+@pytest.mark.parametrize(
+    ("damage", "words"),
+    [
+        ("UPDATE runs SET live = NOT live", "table of runs does not match.*holds the rest"),
+        ("UPDATE documents SET body = body || ' '", "was altered.*cannot be restored"),
+    ],
+)
+def test_a_backup_says_what_its_damage_means(tmp_path, damage, words):
+    with make_site(tmp_path, LINE) as site:
+        replayed(site, SAMPLES)
+    changed(tmp_path / "site.db", damage)
+    assert re.search(words, dryframe(tmp_path, "backup", tmp_path / "copy.db", status=1).err, re.S)
+
+
 def another_journal(folder):
     with make_site(folder / "other", LINE) as other:
         for _ in range(5):
@@ -96,6 +177,10 @@ def restored_elsewhere(folder):
             lambda folder: write_yaml(folder / "site.yaml", site_data() | {"database": "sqlite:///new.db"}),
             "`dryframe move`",
         ),
+        (
+            lambda folder: write_yaml(folder / "site.yaml", site_data() | {"database": "sqlite:///older.db"}),
+            "ends at entry",
+        ),
     ],
     ids=[
         "missing",
@@ -105,6 +190,7 @@ def restored_elsewhere(folder):
         "foreign and archived",
         "restored elsewhere",
         "halfway through a move",
+        "older, and named in the settings",
     ],
 )
 def test_a_site_refuses_another_journal_until_a_person_starts_anew(tmp_path, mistake, words):
