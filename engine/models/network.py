@@ -49,7 +49,8 @@ def _radial(layer: Layer) -> Stage:
     """exp(−(‖x − c‖ / w)²), expanded about the centres' mean so that large inputs lose no digits."""
     middle = column(np.mean(layer.centers, axis=0))
     centers = np.array(layer.centers) - middle.T
-    lengths, rates = column((centers**2).sum(axis=1)), -1 / column(layer.widths) ** 2
+    widths = column(layer.widths).clip(1e-150, 1e150)  # beyond which a float cannot hold the square
+    lengths, rates = column((centers**2).sum(axis=1)), -1 / widths**2
     centers *= -2
 
     def run(x: Floats) -> Floats:

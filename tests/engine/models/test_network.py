@@ -34,6 +34,13 @@ def test_a_radial_layer_keeps_its_digits_on_large_inputs():
     assert output([1e6, 2e6], layers=layers) == pytest.approx([1 + 10 * math.exp(-1)], abs=1e-12)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_radial_layer_takes_the_least_and_the_greatest_widths():
+    radial = {"activation": "gaussian", "centers": [[0, 0], [0, 0]], "widths": [5e-324, 1e308]}
+    layers = [radial, {"activation": "linear", "weights": [[1], [10]], "biases": [0]}]
+    assert output([[0, 1], [0, 1]], layers=layers) == pytest.approx([11, 10])
+
+
 def test_normalising_is_done_on_inputs_and_undone_on_outputs():
     inputs = {
         "a": {"range": [0, 1], "normalize": {"mean": 10, "std": 4}},
