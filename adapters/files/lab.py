@@ -1,10 +1,12 @@
 """Lab results, each with when its sample was taken and when it became known."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dryframe.adapters.files import limits
 from dryframe.adapters.files.history import HistoryFile
@@ -19,6 +21,25 @@ from dryframe.engine.runs.lab_rows import by_result, standing_row
 from dryframe.kb.entries import LabResult, LabRow
 from dryframe.kb.plan.stored import Plan
 from dryframe.ontology.refusal import Refused
+
+
+class _Results(NamedTuple):
+    """Some results of one variable as arrays, which can be counted before any row is made of them."""
+
+    name: str
+    time: NDArray[Any]
+    reported: NDArray[Any]
+    values: NDArray[Any]
+    states: NDArray[Any]
+
+    def rows(self) -> Iterator[LabRow]:
+        columns = (array.tolist() for array in (self.time, self.reported, self.values, self.states))
+        for time, known, value, state in zip(*columns, strict=True):
+            number = value if math.isfinite(value) else None
+            if state == "final" and (number is None or math.isnan(known)):
+                yield LabRow(self.name, time, time, None, "waiting")
+            else:
+                yield LabRow(self.name, time, time if math.isnan(known) else int(known), number, state)
 
 
 class LabFile:
@@ -38,10 +59,12 @@ class LabFile:
             expected = replace(expected, begins=history.begins, batch_starts=history.expected.batch_starts)
         self._reader = reader = FileReader(paths, expected, options, Notes(row_by_row))
         self._expected = expected
-        rows: list[LabRow] = []
-        for chunk in reader:
-            rows += self._rows_of(chunk)
-            limits.within(limits.LAB_RESULTS, len(rows), reader.source, "lab results")
+        found, count = [], 0
+        for results in (results for chunk in reader for results in self._results_in(chunk)):
+            found.append(results)
+            count += len(results.time)
+            limits.within(limits.LAB_RESULTS, count, reader.source, "lab results")
+        rows = [row for results in found for row in results.rows()]
         first, last = options.period or (-np.inf, np.inf)
         self.rows = list(self._without_replicates([row for row in rows if first <= row.time <= last]))
 
@@ -55,7 +78,7 @@ class LabFile:
         """Return the layout of each kind of file that was read, as `site.yaml` keeps it."""
         return settled_layouts(self._reader.layouts)
 
-    def _rows_of(self, chunk: TimedRows) -> Iterator[LabRow]:
+    def _results_in(self, chunk: TimedRows) -> Iterator[_Results]:
         reported = chunk.values[0] if REPORTED in chunk.slots else chunk.time
         places = [place for place, slot in enumerate(chunk.slots) if slot in chunk.states]
         blank = (chunk.values[places] == EMPTY).all(axis=0)
@@ -63,13 +86,7 @@ class LabFile:
             slot, values = chunk.slots[place], chunk.values[place]
             name, states = self._expected.name(slot), chunk.states[slot]
             kept = (values != EMPTY) | (states == "waiting") | (blank & (states == "cancelled"))
-            columns = (array[kept].tolist() for array in (chunk.time, reported, values, states))
-            for time, known, value, state in zip(*columns, strict=True):
-                number = value if np.isfinite(value) else None
-                if state == "final" and (number is None or np.isnan(known)):
-                    yield LabRow(name, time, time, None, "waiting")
-                else:
-                    yield LabRow(name, time, time if np.isnan(known) else int(known), number, state)
+            yield _Results(name, chunk.time[kept], reported[kept], values[kept], states[kept])
 
     def _without_replicates(self, rows: list[LabRow]) -> Iterator[LabRow]:
         """Yield the rows with one final value for each report. One that cannot be told is made to wait."""

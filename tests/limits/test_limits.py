@@ -126,7 +126,7 @@ def refuses_upload(server, megabytes):
     cookie = "; ".join(f"{name}={value}" for name, value in server.nobody.cookies.items())
     with closing(HTTPConnection("127.0.0.1", server.nobody.base_url.port, timeout=60)) as connection:
         headers = {"cookie": cookie, "x-csrf-token": token, "content-length": str(megabytes * MB + 1)}
-        connection.request("POST", "/console/training/north/train", headers=headers)
+        connection.request("POST", "/console/training/north/files", headers=headers)
         return mentions(megabytes, connection.getresponse().read().decode())
 
 
