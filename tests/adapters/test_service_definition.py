@@ -63,9 +63,9 @@ def test_a_second_install_changes_nothing_unasked(site, tmp_path):
 def test_a_definition_never_replaces_the_sites_own_files(site, name):
     (site / name).touch()
     before = (site / name).read_bytes()
-    assert (
-        "site's own files" in dryframe(site, "service", "install", "--output", site / name, "--replace", status=2).err
-    )
+    assert ("ends in .xml" if sys.platform == "win32" else "site's own files") in dryframe(
+        site, "service", "install", "--output", site / name, "--replace", status=2
+    ).err
     assert (site / name).read_bytes() == before
 
 
