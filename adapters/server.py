@@ -30,6 +30,7 @@ from dryframe.engine.live.service import Live
 from dryframe.kb.journal.faults import Damaged, Unavailable
 from dryframe.kb.schema.settings import site_stamp
 
+_RESTORE_ADVICE = " Stop the server, and run `dryframe restore` with a backup."
 _CONNECTORS = (SOURCES, MQTT, NOTIFICATIONS)
 _RETRY_INTERVAL = 2.0  # s between attempts to reach the database
 _SITE_INTERVAL = 0.1  # s between looks for a new site's file
@@ -166,6 +167,6 @@ async def _start_live_service(site: Site, clock: Clock | None, stack: AsyncExitS
         except Unavailable as error:
             if str(error) != last_message:
                 last_message = str(error)
-                cure = " Stop the server, and run `dryframe restore` with a backup." * isinstance(error, Damaged)
+                cure = _RESTORE_ADVICE if isinstance(error, Damaged) else ""
                 log.error("%s%s Waiting for it.", last_message, cure)
             await asyncio.sleep(_RETRY_INTERVAL)

@@ -130,7 +130,7 @@ def move(store: Store, path: Path, progress: Progress) -> JournalCopy:
 def start_anew(store: Store, by: str, reason: str) -> JournalCopy:
     """Go on with the database as it is, though it lacks what the site remembers. The loss is recorded in it."""
     try:
-        store.check_continuity()
+        store.database.check_continuity()
     except Replaced:
         store.close()
     else:
@@ -301,7 +301,8 @@ def _set_aside(path: Path) -> str | None:
     else:
         path.unlink(missing_ok=True)
     aside = copying.set_aside(path, f"replaced-{datetime.now(UTC):%Y%m%dT%H%M%S%fZ}")
-    return os.fspath(aside) if existed else f"{aside}-wal" if has_contents(Path(f"{aside}-wal")) else None
+    kept = aside if existed else Path(f"{aside}-wal")
+    return os.fspath(kept) if has_contents(kept) else None
 
 
 def _archives_beside(backup_file: Path) -> Path:

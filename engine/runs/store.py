@@ -71,12 +71,6 @@ class Store:
         """Open the same database, whatever the site remembers."""
         return closing(Store(self.folder, self.address(), remembering=False))
 
-    def check_continuity(self) -> None:
-        """Raise `Replaced` unless the database continues the journal that the site remembers."""
-        with self.database.reading() as connection:
-            if continuity := self.database.continuity:
-                continuity.check(connection, read_tip(connection))
-
     def unreviewed_loss(self) -> bool:
         """Tell whether the journal may have lost changes of knowledge that this folder has not yet looked for."""
         with self.database.reading() as connection:

@@ -32,7 +32,7 @@ class PlantMethods(SiteBase):
         from dryframe.engine.site import Site
 
         self.store.serving = True
-        self.store.check_continuity()
+        self.store.database.check_continuity()
         try:
             self.sync()
         except Refused as refusal:

@@ -96,6 +96,12 @@ class Database:
         with self._faults(), self._engine.connect() as connection:
             yield connection.execution_options(isolation_level="AUTOCOMMIT")
 
+    def check_continuity(self) -> None:
+        """Raise `Replaced` unless it continues the journal that the site remembers."""
+        with self.reading() as connection:
+            if self.continuity:
+                self.continuity.check(connection, read_tip(connection))
+
     def is_well_formed(self) -> bool:
         """Have SQLite check that the pages of its file fit together. That reads them all."""
         with suppress(Damaged), self.reading() as connection:
@@ -123,9 +129,8 @@ class Database:
         self._size = status.st_size
 
     def _is_continued(self) -> bool:
-        with suppress(Replaced), self.reading() as connection:
-            if self.continuity:
-                self.continuity.check(connection, read_tip(connection))
+        with suppress(Replaced):
+            self.check_continuity()
             return True
         return False
 

@@ -181,10 +181,8 @@ def check_last_estimate(journal: Snapshot) -> None:
     """Raise `Altered` if the counter of estimates stands below an id that has been given."""
     scalar = journal.connection.scalar
     given = (scalar(select(func.max(ids))) for ids in (estimate_rows.c.id, archive_pages.c.last_estimate))
-    last, counter = (
-        max((found for found in given if isinstance(found, int)), default=0),
-        scalar(select(tip.c.estimates)),
-    )
+    last = max((found for found in given if isinstance(found, int)), default=0)
+    counter = scalar(select(tip.c.estimates))
     if not isinstance(counter, int) or counter < last:
         raise Altered(f"the last estimate is given as {counter}, though there is an estimate {last}")
 
